@@ -1,0 +1,1 @@
+dnl Looks for what the lisp binding needs.

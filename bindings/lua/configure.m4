@@ -1,0 +1,1 @@
+dnl Looks for what the lua binding needs.

@@ -1,0 +1,40 @@
+/* A growing array. */
+#include "base/vector.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *extend(prof_vector *vector, size_t item_size, size_t count) {
+    if (count > SIZE_MAX / 4 / item_size - vector->count)
+        return NULL;
+    size_t needed = vector->count + count;
+    if (needed > vector->capacity || !vector->items) {
+        size_t capacity = PROF_MAX(needed, vector->capacity + vector->capacity / 2 + 8);
+        void *items = realloc(vector->items, capacity * item_size);
+        if (!items)
+            return NULL;
+        vector->items = items;
+        vector->capacity = capacity;
+    }
+    void *first = (char *)vector->items + vector->count * item_size;
+    vector->count = needed;
+    return first;
+}
+
+void *prof_vector_grow(prof_vector *vector, size_t item_size, size_t count) {
+    void *first = extend(vector, item_size, count);
+    return first ? memset(first, 0, count * item_size) : NULL;
+}
+
+bool prof_vector_append(prof_vector *vector, size_t item_size, const void *items, size_t count) {
+    void *first = extend(vector, item_size, count);
+    if (first && count)
+        memcpy(first, items, count * item_size);
+    return first != NULL;
+}
+
+void prof_vector_free(prof_vector *vector) {
+    free(vector->items);
+    *vector = (prof_vector){0};
+}

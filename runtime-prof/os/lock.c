@@ -1,0 +1,57 @@
+/* Futex locks. */
+#include "os/lock.h"
+
+#include "os/clock.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* From linux/futex.h, which musl's compiler wrapper does not see. */
+enum { FUTEX_PRIVATE = 128, WAKE = 1 | FUTEX_PRIVATE, WAIT_UNTIL = 9 | FUTEX_PRIVATE };
+enum { FREE, HELD, CONTENDED };
+
+static void futex(_Atomic uint32_t *word, int operation, uint32_t value,
+                  const struct timespec *deadline) {
+    int saved_errno = errno;
+    syscall(SYS_futex, word, operation, value, deadline, NULL, UINT32_MAX);
+    errno = saved_errno;
+}
+
+void prof_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline) {
+    struct timespec until = prof_timespec(deadline);
+    futex(word, WAIT_UNTIL, expected, deadline == PROF_FOREVER ? NULL : &until);
+}
+
+void prof_futex_ring(_Atomic uint32_t *word) {
+    atomic_fetch_add(word, 1);
+    futex(word, WAKE, INT_MAX, NULL);
+}
+
+/* Acquire here and release below order the data that the lock guards. */
+void prof_lock_take(prof_lock *lock) {
+    uint32_t expected = FREE;
+    if (atomic_compare_exchange_strong_explicit(&lock->state, &expected, HELD, memory_order_acquire,
+                                                memory_order_relaxed))
+        return;
+    while (atomic_exchange_explicit(&lock->state, CONTENDED, memory_order_acquire) != FREE)
+        prof_futex_wait(&lock->state, CONTENDED, PROF_FOREVER);
+}
+
+void prof_lock_release(prof_lock *lock) {
+    if (atomic_exchange_explicit(&lock->state, FREE, memory_order_release) == CONTENDED)
+        futex(&lock->state, WAKE, 1, NULL);
+}
+
+bool prof_await_zero(_Atomic uint32_t *word, uint64_t timeout) {
+    enum { NAP = 20000 };
+    uint32_t value = atomic_load(word);
+    for (uint64_t start = value ? prof_now() : 0; value; value = atomic_load(word)) {
+        uint64_t now = prof_now();
+        if (now - start >= timeout)
+            return false;
+        prof_futex_wait(word, value, now + NAP + (now - start) / 4);
+    }
+    return true;
+}

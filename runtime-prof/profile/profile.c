@@ -1,0 +1,124 @@
+/* Building a profile. */
+#include "profile/profile.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const size_t table_offsets[] = {
+    offsetof(prof_profile, strings),   offsetof(prof_profile, mappings),
+    offsetof(prof_profile, functions), offsetof(prof_profile, locations),
+    offsetof(prof_profile, stacks),    offsetof(prof_profile, contexts),
+    offsetof(prof_profile, samples),   offsetof(prof_profile, calls),
+    offsetof(prof_profile, warnings),
+};
+
+static uint32_t add(prof_profile *profile, prof_table *table, const void *key, size_t size) {
+    uint32_t number = prof_table_add(table, key, size);
+    if (number != PROF_ABSENT)
+        return number;
+    profile->failed = true;
+    return 0;
+}
+
+prof_profile *prof_profile_new(void) {
+    prof_profile *profile = calloc(1, sizeof *profile);
+    if (profile) {
+        profile->samples.value_size = sizeof(prof_amount);
+        profile->calls.value_size = sizeof(uint64_t);
+        prof_add_string(profile, "");
+        prof_add_mapping(profile, &(prof_mapping){0});
+        prof_add_context(profile, &(prof_context){0});
+        uint32_t lost = prof_add_mark(profile, "[lost]");
+        prof_add_stack(profile, &lost, 1);
+    }
+    if (profile && !profile->failed)
+        return profile;
+    prof_profile_free(profile);
+    prof_fail_memory();
+    return NULL;
+}
+
+void prof_profile_free(prof_profile *profile) {
+    for (size_t i = 0; profile && i < PROF_COUNT_OF(table_offsets); i++)
+        prof_table_free((prof_table *)((char *)profile + table_offsets[i]));
+    free(profile);
+}
+
+size_t prof_profile_bytes(const prof_profile *profile) {
+    size_t bytes = sizeof *profile;
+    for (size_t i = 0; i < PROF_COUNT_OF(table_offsets); i++)
+        bytes += prof_table_bytes((const prof_table *)((const char *)profile + table_offsets[i]));
+    return bytes;
+}
+
+const char *prof_mode_name(prof_mode mode) {
+    static const char names[][6] = {"cpu", "wall", "alloc", "lock", "live", "event"};
+    return names[mode];
+}
+
+uint32_t prof_add_bytes(prof_profile *profile, const char *bytes, size_t size) {
+    return add(profile, &profile->strings, bytes, size);
+}
+
+uint32_t prof_add_string(prof_profile *profile, const char *text) {
+    return text ? prof_add_bytes(profile, text, strlen(text)) : 0;
+}
+
+uint32_t prof_add_mapping(prof_profile *profile, const prof_mapping *mapping) {
+    return add(profile, &profile->mappings, mapping, sizeof *mapping);
+}
+
+uint32_t prof_add_function(prof_profile *profile, const prof_function *function) {
+    return add(profile, &profile->functions, function, sizeof *function);
+}
+
+uint32_t prof_add_location(prof_profile *profile, const prof_location *location) {
+    return add(profile, &profile->locations, location, sizeof *location);
+}
+
+uint32_t prof_add_stack(prof_profile *profile, const uint32_t *locations, size_t depth) {
+    return depth ? add(profile, &profile->stacks, locations, depth * sizeof *locations) : 0;
+}
+
+uint32_t prof_add_context(prof_profile *profile, const prof_context *context) {
+    return add(profile, &profile->contexts, context, sizeof *context);
+}
+
+uint32_t prof_add_mark(prof_profile *profile, const char *name) {
+    prof_function mark = {.name = prof_add_string(profile, name), .kind = PROF_KIND_MARK};
+    prof_location location = {.function = prof_add_function(profile, &mark)};
+    return prof_add_location(profile, &location);
+}
+
+static void *value_for(prof_profile *profile, prof_table *table, const void *key, size_t size) {
+    uint32_t number = prof_table_add(table, key, size);
+    if (number != PROF_ABSENT)
+        return prof_table_value(table, number);
+    profile->failed = true;
+    return NULL;
+}
+
+bool prof_add_sample(prof_profile *profile, const prof_sample *sample, const prof_amount *amount) {
+    prof_amount *sum = value_for(profile, &profile->samples, sample, sizeof *sample);
+    if (sum) {
+        prof_amount_add(sum, amount);
+        profile->modes |= 1U << sample->mode;
+    }
+    return sum != NULL;
+}
+
+void prof_add_calls(prof_profile *profile, uint32_t function, uint64_t calls) {
+    uint64_t *sum = value_for(profile, &profile->calls, &function, sizeof function);
+    if (sum)
+        *sum += calls;
+}
+
+void prof_add_warning(prof_profile *profile, const char *format, ...) {
+    char text[PROF_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    add(profile, &profile->warnings, text, strlen(text));
+}

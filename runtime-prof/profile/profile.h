@@ -1,0 +1,172 @@
+/* The model: plain data, the same whether taken live or read from a file.
+ *
+ * Every part is interned, so equal things have equal numbers, and number 0 is
+ * always there: the empty string, no module, the function, location and stack
+ * [lost], the unknown context. Without memory an add returns 0 and sets failed,
+ * so a builder adds freely and asks once, at the end. */
+#ifndef PROF_PROFILE_PROFILE_H
+#define PROF_PROFILE_PROFILE_H
+
+#include "base/error.h"
+#include "base/table.h"
+
+/* Modes by position: mode m has the public bit 1 << m. */
+typedef enum prof_mode {
+    PROF_MODE_CPU,
+    PROF_MODE_WALL,
+    PROF_MODE_ALLOC,
+    PROF_MODE_LOCK,
+    PROF_MODE_LIVE,
+    PROF_MODE_EVENT,
+    PROF_MODE_COUNT
+} prof_mode;
+
+typedef enum prof_kind {
+    PROF_KIND_NATIVE,
+    PROF_KIND_GUEST,
+    PROF_KIND_GENERATED,
+    PROF_KIND_MARK /* no function: its name stands in square brackets */
+} prof_kind;
+
+typedef struct prof_mapping {
+    uint64_t start, limit, file_offset;
+    uint32_t path, build_id; /* strings; the id in hexadecimal */
+} prof_mapping;
+
+typedef struct prof_function {
+    uint32_t name, file, module; /* strings; module is the path of the program or library */
+    uint32_t line;               /* where it is defined */
+    uint16_t kind;
+    uint16_t unnamed; /* 1 if the name is only module+0xSTART */
+} prof_function;
+
+typedef struct prof_location {
+    uint64_t address; /* within the instruction, or a runtime's late id, or 0 */
+    uint32_t function, mapping;
+    uint32_t line, offset;
+} prof_location;
+
+/* Whose sample it is. */
+typedef struct prof_context {
+    uint32_t process, thread;           /* ids; 0 if unknown */
+    uint32_t process_name, thread_name; /* strings */
+    uint32_t labels;                    /* a string of "key\0value\0" pairs, sorted by key */
+} prof_context;
+
+/* Samples with equal keys are folded together. */
+typedef struct prof_sample {
+    uint64_t time; /* nanoseconds since 1970, or 0 if not kept */
+    uint32_t stack, context;
+    uint32_t mode;
+    uint32_t blocked; /* 1 for wall time in which the thread was blocked */
+} prof_sample;
+
+typedef struct prof_amount {
+    uint64_t weight;  /* nanoseconds, bytes or events */
+    uint64_t count;   /* objects, or waits for a lock; otherwise the same as samples */
+    uint64_t samples; /* 0 for time that was measured but not sampled */
+} prof_amount;
+
+/* What the samples cannot tell. Merging profiles adds these up. */
+typedef enum prof_tally {
+    PROF_TALLY_TAKEN,             /* samples, the lost ones included */
+    PROF_TALLY_USED,              /* CPU mode: nanoseconds by the kernel's clocks */
+    PROF_TALLY_LOST_BUFFER,       /* samples shown as [lost]: the thread's buffer was full */
+    PROF_TALLY_LOST_MEMORY,       /* likewise: the memory limit, or no memory */
+    PROF_TALLY_TRUNCATED_DEPTH,   /* samples with [truncated] in the middle */
+    PROF_TALLY_TRUNCATED_UNWIND,  /* at the root: no unwind table, or an unreadable frame */
+    PROF_TALLY_TRUNCATED_BLOCKED, /* at the root: a blocked thread's registers were unknown */
+    PROF_TALLY_TRUNCATED_GUEST,   /* guest frames are missing: unreadable, or no safe point came */
+    PROF_TALLY_BACKED_OFF,        /* samples skipped to spare the host; others carry their weight */
+    PROF_TALLY_COUNT
+} prof_tally;
+
+typedef struct prof_audit {
+    uint64_t interval; /* asked for, in the unit of the weight; 0 if unknown */
+    uint32_t source;   /* string: the clock, the allocator or the event's name */
+    uint32_t unit;     /* string: of an event's weight, if that is not a plain count */
+    uint64_t tallies[PROF_TALLY_COUNT];
+} prof_audit;
+
+struct prof_profile {
+    prof_table strings, mappings, functions, locations;
+    prof_table stacks; /* arrays of locations, innermost first, never empty */
+    prof_table contexts;
+    prof_table samples;  /* prof_sample to prof_amount */
+    prof_table calls;    /* a function's number to its uint64_t count of calls */
+    prof_table warnings; /* sentences, each once */
+    unsigned modes;      /* the public bits of those recorded, even with no sample */
+    prof_audit audits[PROF_MODE_COUNT];
+    uint32_t program;    /* string: the path of the profiled program */
+    uint64_t start_time; /* nanoseconds since 1970 */
+    uint64_t duration;   /* nanoseconds for which sampling ran */
+    bool failed;
+};
+
+/* NULL without memory. */
+prof_profile *prof_profile_new(void);
+
+/* The memory that the profile holds. */
+size_t prof_profile_bytes(const prof_profile *profile);
+
+/* "cpu", "wall", "alloc", "lock", "live" or "event". */
+const char *prof_mode_name(prof_mode mode);
+
+uint32_t prof_add_bytes(prof_profile *profile, const char *bytes, size_t size);
+uint32_t prof_add_string(prof_profile *profile, const char *text); /* NULL is empty */
+uint32_t prof_add_mapping(prof_profile *profile, const prof_mapping *mapping);
+uint32_t prof_add_function(prof_profile *profile, const prof_function *function);
+uint32_t prof_add_location(prof_profile *profile, const prof_location *location);
+uint32_t prof_add_stack(prof_profile *profile, const uint32_t *locations, size_t depth);
+uint32_t prof_add_context(prof_profile *profile, const prof_context *context);
+
+/* The location of a mark such as "[truncated]". */
+uint32_t prof_add_mark(prof_profile *profile, const char *name);
+
+/* False without memory, and the amount is then not counted. */
+bool prof_add_sample(prof_profile *profile, const prof_sample *sample, const prof_amount *amount);
+
+void prof_add_calls(prof_profile *profile, uint32_t function, uint64_t calls);
+void prof_add_warning(prof_profile *profile, const char *format, ...) PROF_PRINTF(2, 3);
+
+static inline void prof_amount_add(prof_amount *sum, const prof_amount *more) {
+    sum->weight += more->weight;
+    sum->count += more->count;
+    sum->samples += more->samples;
+}
+
+static inline const char *prof_string_at(const prof_profile *profile, uint32_t number) {
+    return prof_table_key(&profile->strings, number);
+}
+
+static inline const prof_mapping *prof_mapping_at(const prof_profile *profile, uint32_t number) {
+    return prof_table_key(&profile->mappings, number);
+}
+
+static inline const prof_function *prof_function_at(const prof_profile *profile, uint32_t number) {
+    return prof_table_key(&profile->functions, number);
+}
+
+static inline const prof_location *prof_location_at(const prof_profile *profile, uint32_t number) {
+    return prof_table_key(&profile->locations, number);
+}
+
+static inline const uint32_t *prof_stack_at(const prof_profile *profile, uint32_t number,
+                                            size_t *depth) {
+    *depth = prof_table_key_size(&profile->stacks, number) / sizeof(uint32_t);
+    return prof_table_key(&profile->stacks, number);
+}
+
+static inline const prof_context *prof_context_at(const prof_profile *profile, uint32_t number) {
+    return prof_table_key(&profile->contexts, number);
+}
+
+static inline const prof_sample *prof_sample_at(const prof_profile *profile, uint32_t number) {
+    return prof_table_key(&profile->samples, number);
+}
+
+static inline const prof_amount *prof_amount_at(const prof_profile *profile, uint32_t number) {
+    return prof_table_value(&profile->samples, number);
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* A view: which samples of a profile to show, and how. All zeros is the default. */
+#ifndef PROF_PROFILE_VIEW_H
+#define PROF_PROFILE_VIEW_H
+
+#include "profile/profile.h"
+
+typedef enum prof_state { PROF_STATE_ANY, PROF_STATE_RUNNING, PROF_STATE_BLOCKED } prof_state;
+typedef enum prof_split { PROF_SPLIT_NONE, PROF_SPLIT_THREAD, PROF_SPLIT_PROCESS } prof_split;
+typedef enum prof_value { PROF_VALUE_TOTAL, PROF_VALUE_COUNT } prof_value;
+typedef enum prof_sort { PROF_SORT_SELF, PROF_SORT_TOTAL } prof_sort;
+typedef enum prof_order { PROF_ORDER_DESCENDING, PROF_ORDER_ASCENDING } prof_order;
+
+typedef struct prof_view {
+    /* Which samples. Patterns are POSIX extended regular expressions. */
+    unsigned modes;      /* public bits; 0 is all that the profile has */
+    const char *thread;  /* an id or a name */
+    const char *process; /* an id or a name */
+    const char *label;   /* "key" or "key:value" */
+    prof_state state;
+    const char *focus;  /* keep the stacks in which a function matches */
+    const char *ignore; /* drop those */
+
+    /* Their shape. */
+    const char *hide; /* drop the frames that match */
+    prof_split split; /* put each stack under a mark for its thread or process */
+    bool lines;       /* each line of a function counts as a function */
+    bool reverse;     /* turn the stacks over */
+
+    /* Their presentation. */
+    prof_value value;
+    prof_sort sort;
+    prof_order order;
+    uint64_t max_rows;  /* 0 is the format's default, UINT64_MAX all */
+    double min_percent; /* rows below this go into the row for the rest */
+    unsigned width;     /* of the terminal; 0 cuts no line */
+    bool colour;
+} prof_view;
+
+/* A new profile of the samples that the view chooses, in the view's shape.
+ * Fails on a bad pattern, or a mode that the profile lacks. */
+int prof_view_apply(const prof_view *view, const prof_profile *profile, prof_profile **result);
+
+#endif

@@ -1,0 +1,15 @@
+/* Names for frames in programs and libraries. One thread at a time. */
+#ifndef PROF_SYMBOLS_NATIVE_H
+#define PROF_SYMBOLS_NATIVE_H
+
+#include "profile/profile.h"
+
+/* The location of a frame (capture/unwind.h) whose module is not 0. Symbols
+ * are read on first use and kept; why a module has none becomes a warning in
+ * the profile, unless it is merely stripped. */
+uint32_t prof_native_locate(prof_profile *profile, uint64_t frame);
+
+/* Frees the symbols. */
+void prof_native_forget(void);
+
+#endif
