@@ -40,4 +40,18 @@ typedef struct prof_view {
  * Fails on a bad pattern, or a mode that the profile lacks. */
 int prof_view_apply(const prof_view *view, const prof_profile *profile, prof_profile **result);
 
+/* Whether applying the view would only copy the profile. */
+bool prof_view_keeps_all(const prof_view *view, const prof_profile *profile);
+
+/* Fails, naming what the profile has, unless it has all these modes. */
+int prof_check_modes(const prof_profile *profile, unsigned modes);
+
+/* The one mode among modes, or in the profile if modes is 0. With several, the
+ * failure says that what, such as "a weight", is of one mode. */
+int prof_only_mode(const prof_profile *profile, unsigned modes, const char *what, prof_mode *mode);
+
+/* The source of the event mode that holds folded stacks, which state no unit.
+ * A view of one other mode says what they measure. */
+#define PROF_SOURCE_FOLDED "folded stacks"
+
 #endif

@@ -1,0 +1,64 @@
+/* Times, sizes and shares as text. */
+#include "formats/units.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+prof_unit prof_unit_of(const prof_profile *profile, prof_mode mode, prof_value value) {
+    if (value == PROF_VALUE_COUNT)
+        return PROF_UNIT_COUNT;
+    if (mode == PROF_MODE_ALLOC || mode == PROF_MODE_LIVE)
+        return PROF_UNIT_BYTES;
+    const char *unit = prof_string_at(profile, profile->audits[mode].unit);
+    if (mode != PROF_MODE_EVENT || strcmp(unit, "nanoseconds") == 0)
+        return PROF_UNIT_NANOSECONDS;
+    return strcmp(unit, "bytes") == 0 ? PROF_UNIT_BYTES : PROF_UNIT_COUNT;
+}
+
+static prof_shown show_digits(double number, int decimals, const char *suffix) {
+    prof_shown shown;
+    unsigned scale = decimals == 2 ? 100 : 10;
+    uint64_t digits = (uint64_t)(number * (decimals ? scale : 1) + 0.5);
+    if (decimals)
+        snprintf(shown.text, sizeof shown.text, "%u.%0*u%s", (unsigned)(digits / scale), decimals,
+                 (unsigned)(digits % scale), suffix);
+    else
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", digits, suffix);
+    return shown;
+}
+
+prof_shown prof_show(prof_unit unit, uint64_t value) {
+    static const char suffixes[][6][5] = {
+        [PROF_UNIT_NANOSECONDS] = {" ns", " us", " ms", " s"},
+        [PROF_UNIT_BYTES] = {" B", " KiB", " MiB", " GiB", " TiB"},
+    };
+    double step = unit == PROF_UNIT_BYTES ? 1024 : 1000;
+    double number = (double)value;
+    size_t power = 0;
+    for (; number >= step - 0.5 && suffixes[unit][power + 1][0]; power++)
+        number /= step;
+    if (power)
+        return show_digits(number, (number < 99.95) + (number < 9.995), suffixes[unit][power]);
+    prof_shown shown;
+    snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", value, value ? suffixes[unit][0] : "");
+    return shown;
+}
+
+prof_shown prof_show_percent(uint64_t part, uint64_t whole) {
+    double percent = whole ? 100 * (double)part / (double)whole : 0;
+    return show_digits(PROF_MIN(percent, 1e9), 1, "%");
+}
+
+const char *prof_mode_title(const prof_profile *profile, prof_mode mode) {
+    static const char titles[][12] = {"CPU time",   "Wall time",   "Allocation",
+                                      "Lock waits", "Live memory", "Events"};
+    if (mode == PROF_MODE_EVENT && profile->audits[mode].source)
+        return prof_string_at(profile, profile->audits[mode].source);
+    return titles[mode];
+}
+
+const char *prof_count_noun(prof_mode mode) {
+    if (mode == PROF_MODE_ALLOC || mode == PROF_MODE_LIVE)
+        return "object";
+    return mode == PROF_MODE_LOCK ? "wait" : "sample";
+}

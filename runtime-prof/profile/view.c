@@ -1,0 +1,245 @@
+/* Applying a view. Patterns are tried once for each function and filters once
+ * for each context, so the cost is that of copying the samples that stay. */
+#include "profile/view.h"
+
+#include "profile/copy.h"
+#include "profile/labels.h"
+
+#include <regex.h>
+#include <stdlib.h>
+
+enum { FOCUSED = 1, IGNORED = 2, HIDDEN = 4 };
+
+typedef struct viewer {
+    const prof_view *view;
+    const prof_profile *from;
+    prof_copier copier;
+    unsigned char *matches; /* by function: the patterns that it matches */
+    bool *contexts;         /* by context: whether it is chosen */
+    prof_vector frames;
+} viewer;
+
+static bool given(const char *text) {
+    return text && *text;
+}
+
+static int match_functions(viewer *self, const char *option, const char *pattern, unsigned flag) {
+    if (!given(pattern))
+        return PROF_OK;
+    regex_t compiled;
+    int error = regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB);
+    if (error == REG_ESPACE)
+        return prof_fail_memory();
+    if (error) {
+        char cause[128];
+        regerror(error, &compiled, cause, sizeof cause);
+        return prof_fail(PROF_ERROR_ARGUMENT, "%s=%s is not a regular expression: %s", option,
+                         pattern, cause);
+    }
+    for (uint32_t i = 0; i < prof_table_count(&self->from->functions); i++) {
+        const char *name = prof_string_at(self->from, prof_function_at(self->from, i)->name);
+        if (regexec(&compiled, name, 0, NULL, 0) == 0)
+            self->matches[i] |= flag;
+    }
+    regfree(&compiled);
+    return PROF_OK;
+}
+
+static bool is_wanted(const char *wanted, uint32_t id, const char *name) {
+    if (!given(wanted))
+        return true;
+    char digits[16];
+    snprintf(digits, sizeof digits, "%u", id);
+    return strcmp(wanted, digits) == 0 || strcmp(wanted, name) == 0;
+}
+
+static bool has_label(prof_labels labels, const char *wanted) {
+    while (prof_labels_next(&labels)) {
+        size_t size = strlen(labels.key);
+        if (strncmp(wanted, labels.key, size) == 0 &&
+            (!wanted[size] || (wanted[size] == ':' && !strcmp(wanted + size + 1, labels.value))))
+            return true;
+    }
+    return false;
+}
+
+static void choose_contexts(viewer *self) {
+    const prof_profile *from = self->from;
+    const prof_view *view = self->view;
+    for (uint32_t i = 0; i < prof_table_count(&from->contexts); i++) {
+        const prof_context *it = prof_context_at(from, i);
+        self->contexts[i] =
+            is_wanted(view->thread, it->thread, prof_string_at(from, it->thread_name)) &&
+            is_wanted(view->process, it->process, prof_string_at(from, it->process_name)) &&
+            (!given(view->label) || has_label(prof_labels_of(from, it), view->label));
+    }
+}
+
+static unsigned matches_at(const viewer *self, uint32_t location) {
+    return self->matches[prof_location_at(self->from, location)->function];
+}
+
+/* Lock waits are blocked time by nature, and the other modes but wall are running time. */
+static bool is_blocked(const prof_sample *sample) {
+    return sample->blocked || sample->mode == PROF_MODE_LOCK;
+}
+
+static bool is_chosen(const viewer *self, const prof_sample *sample) {
+    const prof_view *view = self->view;
+    if (!self->contexts[sample->context] ||
+        (view->state && is_blocked(sample) != (view->state == PROF_STATE_BLOCKED)))
+        return false;
+    if (!given(view->focus) && !given(view->ignore))
+        return true;
+    size_t depth;
+    const uint32_t *locations = prof_stack_at(self->from, sample->stack, &depth);
+    unsigned matches = given(view->focus) ? 0 : FOCUSED;
+    for (size_t i = 0; i < depth; i++)
+        matches |= matches_at(self, locations[i]);
+    return (matches & (FOCUSED | IGNORED)) == FOCUSED;
+}
+
+static void make_line_a_function(void *context, prof_profile *to, prof_location *location) {
+    (void)context;
+    if (!location->line)
+        return;
+    prof_function function = *prof_function_at(to, location->function);
+    function.line = location->line;
+    location->function = prof_add_function(to, &function);
+}
+
+static uint32_t owner_mark(const viewer *self, const prof_context *context) {
+    bool thread = self->view->split == PROF_SPLIT_THREAD;
+    const char *name =
+        prof_string_at(self->from, thread ? context->thread_name : context->process_name);
+    char mark[256];
+    snprintf(mark, sizeof mark, "[%s %u%s%.200s]", thread ? "thread" : "process",
+             thread ? context->thread : context->process, *name ? " " : "", name);
+    return prof_add_mark(self->copier.to, mark);
+}
+
+static uint32_t reshape_stack(viewer *self, const prof_sample *sample) {
+    size_t depth;
+    const uint32_t *locations = prof_stack_at(self->from, sample->stack, &depth);
+    self->frames.count = 0;
+    uint32_t *frames = prof_vector_grow(&self->frames, sizeof *frames, depth + 1);
+    if (!frames) {
+        self->copier.to->failed = true;
+        return 0;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < depth; i++) {
+        uint32_t location = locations[self->view->reverse ? depth - 1 - i : i];
+        if (!(matches_at(self, location) & HIDDEN))
+            frames[kept++] = prof_copy_location(&self->copier, location);
+    }
+    if (!kept)
+        frames[kept++] = prof_add_mark(self->copier.to, "[hidden]");
+    if (self->view->split)
+        frames[kept++] = owner_mark(self, prof_context_at(self->from, sample->context));
+    return prof_add_stack(self->copier.to, frames, kept);
+}
+
+static bool reshapes(const prof_view *view) {
+    return given(view->hide) || view->split || view->reverse;
+}
+
+static void copy_sample(viewer *self, prof_sample sample, const prof_amount *amount) {
+    prof_profile *to = self->copier.to;
+    if (!is_chosen(self, &sample)) {
+        to->audits[sample.mode].tallies[PROF_TALLY_TAKEN] = 0;
+        to->audits[sample.mode].tallies[PROF_TALLY_USED] = 0;
+        return;
+    }
+    sample.stack = reshapes(self->view) ? reshape_stack(self, &sample)
+                                        : prof_copy_stack(&self->copier, sample.stack);
+    sample.context = prof_copy_context(&self->copier, sample.context);
+    prof_add_sample(to, &sample, amount);
+}
+
+/* Calls belong to whole functions, so a view by lines has none. */
+static void choose_calls(viewer *self) {
+    const prof_table *calls = &self->from->calls;
+    prof_table_free(&self->copier.to->calls);
+    for (uint32_t i = 0; !self->view->lines && i < prof_table_count(calls); i++) {
+        const uint32_t *function = prof_table_key(calls, i);
+        if (!(self->matches[*function] & (HIDDEN | IGNORED)))
+            prof_add_calls(self->copier.to, prof_copy_function(&self->copier, *function),
+                           *(const uint64_t *)prof_table_value(calls, i));
+    }
+}
+
+static bool names_mode_of_folded(const prof_view *view, const prof_profile *profile) {
+    const char *source = prof_string_at(profile, profile->audits[PROF_MODE_EVENT].source);
+    return profile->modes == PROF_EVENT && view->modes && view->modes < PROF_EVENT &&
+           !(view->modes & (view->modes - 1)) && strcmp(source, PROF_SOURCE_FOLDED) == 0;
+}
+
+static void copy_chosen(viewer *self) {
+    const prof_profile *from = self->from;
+    prof_profile *to = self->copier.to;
+    prof_copy_header(&self->copier);
+    choose_calls(self);
+    choose_contexts(self);
+    if (self->view->modes)
+        to->modes = self->view->modes;
+    bool folded = names_mode_of_folded(self->view, from);
+    if (folded)
+        to->audits[__builtin_ctz(to->modes)] = to->audits[PROF_MODE_EVENT];
+    for (prof_mode mode = 0; mode < PROF_MODE_COUNT; mode++)
+        if (!(to->modes >> mode & 1))
+            to->audits[mode] = (prof_audit){0};
+    for (uint32_t i = 0; i < prof_table_count(&from->samples) && !to->failed; i++) {
+        prof_sample sample = *prof_sample_at(from, i);
+        if (folded)
+            sample.mode = (uint32_t)__builtin_ctz(to->modes);
+        if (to->modes >> sample.mode & 1)
+            copy_sample(self, sample, prof_amount_at(from, i));
+    }
+}
+
+static int apply(viewer *self) {
+    const prof_view *view = self->view;
+    if (!self->copier.to || !self->matches || !self->contexts)
+        return prof_fail_memory();
+    int status = PROF_OK;
+    if (!names_mode_of_folded(view, self->from))
+        status = prof_check_modes(self->from, view->modes);
+    if (!status)
+        status = match_functions(self, "focus", view->focus, FOCUSED);
+    if (!status)
+        status = match_functions(self, "ignore", view->ignore, IGNORED);
+    if (!status)
+        status = match_functions(self, "hide", view->hide, HIDDEN);
+    if (status)
+        return status;
+    copy_chosen(self);
+    return self->copier.to->failed ? prof_fail_memory() : PROF_OK;
+}
+
+int prof_view_apply(const prof_view *view, const prof_profile *profile, prof_profile **result) {
+    viewer self = {
+        .view = view,
+        .from = profile,
+        .copier = {.to = prof_profile_new(),
+                   .from = profile,
+                   .edit = view->lines ? make_line_a_function : NULL},
+        .matches = calloc(prof_table_count(&profile->functions), sizeof *self.matches),
+        .contexts = calloc(prof_table_count(&profile->contexts), sizeof *self.contexts),
+    };
+    int status = apply(&self);
+    *result = status ? NULL : self.copier.to;
+    if (status)
+        prof_profile_free(self.copier.to);
+    prof_copier_free(&self.copier);
+    prof_vector_free(&self.frames);
+    free(self.matches);
+    free(self.contexts);
+    return status;
+}
+
+bool prof_view_keeps_all(const prof_view *view, const prof_profile *profile) {
+    return (!view->modes || view->modes == profile->modes) && !given(view->thread) &&
+           !given(view->process) && !given(view->label) && !view->state && !given(view->focus) &&
+           !given(view->ignore) && !view->lines && !reshapes(view);
+}
