@@ -3,7 +3,7 @@
 #ifndef PROF_CLI_CLI_H
 #define PROF_CLI_CLI_H
 
-#include "control/options.h"
+#include "control/output.h"
 
 enum {
     PROF_EXIT_REGRESSION = 1, /* diff --fail-above */
@@ -35,9 +35,12 @@ void prof_cli_progress(const char *format, ...) PROF_PRINTF(1, 2);
 /* Erases it. Saying, failing and writing do so too. */
 void prof_cli_progress_end(void);
 
+/* Sends to the stream what goes to no file. Fails if that is binary and this a terminal. */
+int prof_cli_aim(prof_output *output, const prof_request *request, FILE *stream);
+
 /* Applies the request's view, and writes the profile to each of its files, or
  * to the stream if it has none. Returns a prof_status. Before long work, call
- * prof_output_check() of control/output.h. */
+ * prof_output_check(). */
 int prof_cli_write(const prof_request *request, const prof_profile *profile, FILE *stream);
 
 #endif

@@ -1,27 +1,34 @@
-/* Writing a profile where a request says: the names, formats and checks of its files. */
+/* Writing a profile where a request says: the formats and checks of its files. */
 #ifndef PROF_CONTROL_OUTPUT_H
 #define PROF_CONTROL_OUTPUT_H
 
+#include "control/names.h"
 #include "control/options.h"
 
-/* Where one batch of files goes. All zeros is this process, now, and no writer. */
 typedef struct prof_output {
-    int process;       /* for %p */
-    uint64_t sequence; /* for %n */
-    bool is_child;     /* a name without %p gets one before its extension */
-    prof_writer write; /* takes what goes to no file */
+    prof_naming naming;   /* writing fills in what is 0, and moves past numbers that are taken */
+    prof_writer write;    /* takes what goes to no file; may be NULL */
     void *context;
+    unsigned width;       /* of the terminal behind the writer; files get neither of these */
+    bool colour;
     prof_vector *written; /* if set, gains the name of each file, with its NUL */
 } prof_output;
 
 /* Fails if a file has no known format or cannot be written. Leaves no file behind. */
 int prof_output_check(const prof_request *request);
 
+/* Fails if the filters or formats could not serve a profile of these modes. */
+int prof_output_rehearse(const prof_request *request, unsigned modes);
+
 /* Makes the request's paths absolute, so that they outlast a chdir. */
 int prof_output_anchor(prof_request *request);
 
-/* Applies the view and writes each file. One failure does not keep it from the others. */
+/* Whether anything goes to the writer in a binary format. */
+bool prof_output_is_binary(const prof_request *request);
+
+/* Applies the view and writes each file, or to the writer if there is none.
+ * One failure does not keep it from the other files. */
 int prof_output_write(const prof_request *request, const prof_profile *profile,
-                      const prof_output *output);
+                      prof_output *output);
 
 #endif
