@@ -117,6 +117,9 @@ PROF_API int prof_start_sampling(const prof_options *options);
 /* Stops sampling and keeps the profile. Harmless when not running. [thread] */
 PROF_API int prof_stop_sampling(void);
 
+/* The modes that are being sampled now, or 0. [signal] */
+PROF_API unsigned prof_sampling_modes(void);
+
 /* Calls fn once, in a fresh profile of the calling thread alone.
  * max_samples 0 means no limit. If sampling cannot start, fn is not called. [thread] */
 PROF_API int prof_with_sampling(void (*fn)(void), unsigned mode, size_t max_samples);
@@ -165,7 +168,7 @@ typedef struct prof_profile prof_profile;
  * one that options names as "file=PATH". options may be NULL, or hold the
  * filters of the dump command, as in "mode=wall,state=blocked". Free the result
  * with prof_profile_free(), which accepts NULL. [thread] */
-PROF_API prof_profile *prof_profile_open(const char *options);
+PROF_API int prof_profile_open(const char *options, prof_profile **profile);
 PROF_API void prof_profile_free(prof_profile *profile);
 
 /* Writes the profile as the dump command would with these options, such as

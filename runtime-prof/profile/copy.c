@@ -136,6 +136,7 @@ static void copy_times(prof_profile *to, const prof_profile *from) {
 void prof_copy_header(prof_copier *copier) {
     prof_profile *to = copier->to;
     const prof_profile *from = copier->from;
+    to->process = !to->modes || to->process == from->process ? from->process : 0;
     to->modes |= from->modes;
     if (!to->program)
         to->program = prof_copy_string(copier, from->program);

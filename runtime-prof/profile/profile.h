@@ -78,6 +78,8 @@ typedef enum prof_tally {
     PROF_TALLY_TRUNCATED_BLOCKED, /* at the root: a blocked thread's registers were unknown */
     PROF_TALLY_TRUNCATED_GUEST,   /* guest frames are missing: unreadable, or no safe point came */
     PROF_TALLY_BACKED_OFF,        /* samples skipped to spare the host; others carry their weight */
+    PROF_TALLY_FILTERED,          /* samples that a view left out */
+    PROF_TALLY_FILTERED_WEIGHT,   /* their weight */
     PROF_TALLY_COUNT
 } prof_tally;
 
@@ -98,6 +100,7 @@ struct prof_profile {
     unsigned modes;      /* the public bits of those recorded, even with no sample */
     prof_audit audits[PROF_MODE_COUNT];
     uint32_t program;    /* string: the path of the profiled program */
+    uint32_t process;    /* its id; 0 if unknown or several */
     uint64_t start_time; /* nanoseconds since 1970 */
     uint64_t duration;   /* nanoseconds for which sampling ran */
     bool failed;
