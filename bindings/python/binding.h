@@ -1,0 +1,43 @@
+/* What the files of the extension module share. */
+#ifndef PROF_PYTHON_BINDING_H
+#define PROF_PYTHON_BINDING_H
+
+#include "versions.h"
+
+/* ---- code.c: async-signal-safe ---- */
+
+/* The id of a code object's function, or 0 if it cannot be read. code is a copy. */
+prof_name code_name(reader from, const PyCodeObject *code);
+
+/* The line of the instruction at this index, or 0 if it has none. */
+uint32_t code_line(reader from, const PyCodeObject *code, Py_ssize_t instruction);
+
+/* ---- threads.c ---- */
+
+/* Learns where the interpreter's code lies. Call it before the next two. */
+void threads_prepare(void);
+
+/* Whether any native frame of the sample is the interpreter's. */
+bool thread_is_in_python(const prof_walk *walk);
+
+/* The sampled thread's state, or NULL. It may have been freed. */
+const PyThreadState *thread_state(prof_walk *walk, bool own_thread);
+
+/* ---- walker.c: with the GIL, in the main interpreter ---- */
+
+/* Makes samples show Python frames, for the rest of the process. Returns a prof_status. */
+int walker_install(void);
+
+/* Call before the interpreter frees the states of threads that still run. */
+void walker_expect_finalization(void);
+
+/* ---- hooks.c: with the GIL, in the main interpreter ---- */
+
+/* Turns the reports of allocations and of frees on or off. Returns false if they were on but
+ * something else had taken them away. */
+bool hooks_watch_memory(bool allocations, bool frees);
+
+/* Turns the [gc] phase on or off. Returns false with an exception set. */
+bool hooks_watch_collector(bool wanted);
+
+#endif

@@ -1,0 +1,165 @@
+/* What the interpreter reports while a profile runs: its allocations and its collections. */
+#include "binding.h"
+
+#include <stdatomic.h>
+
+/* ---- Memory ----
+ *
+ * The RAW domain is left alone: the other two pass their large blocks on to it. */
+
+typedef struct domain {
+    PyMemAllocatorDomain id;
+    PyMemAllocatorEx hook;
+    PyMemAllocatorEx inner;
+    atomic_bool reached; /* by a request for no bytes, which is how is_hooked() asks */
+} domain;
+
+/* Relaxed: an interpreter with its own GIL may see a change late, and then misses a sample. */
+static atomic_bool report_allocations, report_frees;
+
+static inline prof_thread *begin_allocation(void) {
+    if (!atomic_load_explicit(&report_allocations, memory_order_relaxed))
+        return NULL;
+    prof_thread *thread = prof_thread_self();
+    prof_section_enter(thread, PROF_SECTION_ALLOCATOR);
+    return thread;
+}
+
+static inline void *end_allocation(prof_thread *thread, void *block, size_t size) {
+    if (!thread)
+        return block;
+    prof_section_leave(thread, PROF_SECTION_ALLOCATOR);
+    if (block)
+        prof_allocated(thread, block, size, 0);
+    return block;
+}
+
+static inline void report_free(const void *block) {
+    if (block && atomic_load_explicit(&report_frees, memory_order_relaxed))
+        prof_object_moved(block, NULL);
+}
+
+static inline void *allocate(domain *in, size_t size) {
+    if (!size)
+        atomic_store_explicit(&in->reached, true, memory_order_relaxed);
+    prof_thread *thread = begin_allocation();
+    return end_allocation(thread, in->inner.malloc(in->inner.ctx, size), size);
+}
+
+static inline void *allocate_zeros(domain *in, size_t count, size_t size) {
+    prof_thread *thread = begin_allocation();
+    return end_allocation(thread, in->inner.calloc(in->inner.ctx, count, size), count * size);
+}
+
+static inline void *resize(domain *in, void *block, size_t size) {
+    report_free(block);
+    prof_thread *thread = begin_allocation();
+    return end_allocation(thread, in->inner.realloc(in->inner.ctx, block, size), size);
+}
+
+static inline void release(domain *in, void *block) {
+    report_free(block);
+    in->inner.free(in->inner.ctx, block);
+}
+
+/* The hooks ignore their context and keep the inner allocator's. An interpreter with its own
+ * GIL may read the allocator half replaced, and every mixture of the two then works. */
+#define DEFINE_DOMAIN(name, domain_id)                                                             \
+    static domain name;                                                                            \
+    static void *name##_malloc(void *Py_UNUSED(context), size_t size) {                            \
+        return allocate(&(name), size);                                                            \
+    }                                                                                              \
+    static void *name##_calloc(void *Py_UNUSED(context), size_t count, size_t size) {              \
+        return allocate_zeros(&(name), count, size);                                               \
+    }                                                                                              \
+    static void *name##_realloc(void *Py_UNUSED(context), void *block, size_t size) {              \
+        return resize(&(name), block, size);                                                       \
+    }                                                                                              \
+    static void name##_free(void *Py_UNUSED(context), void *block) {                               \
+        release(&(name), block);                                                                   \
+    }                                                                                              \
+    static domain name = {                                                                         \
+        .id = (domain_id),                                                                         \
+        .hook = {NULL, name##_malloc, name##_calloc, name##_realloc, name##_free}}
+
+DEFINE_DOMAIN(buffers, PYMEM_DOMAIN_MEM);
+DEFINE_DOMAIN(objects, PYMEM_DOMAIN_OBJ);
+
+/* Another hook, such as tracemalloc's, may lie over ours, or have restored what was before. */
+static bool is_hooked(domain *in) {
+    PyMemAllocatorEx outermost;
+    PyMem_GetAllocator(in->id, &outermost);
+    atomic_store(&in->reached, false);
+    outermost.free(outermost.ctx, outermost.malloc(outermost.ctx, 0));
+    return atomic_load(&in->reached);
+}
+
+/* Returns whether the domain was hooked. A hook that lies under another has to stay. */
+static bool set_hook(domain *in, bool wanted) {
+    bool was_hooked = is_hooked(in);
+    PyMemAllocatorEx outermost;
+    PyMem_GetAllocator(in->id, &outermost);
+    if (wanted && !was_hooked) {
+        in->inner = outermost;
+        in->hook.ctx = outermost.ctx;
+        PyMem_SetAllocator(in->id, &in->hook);
+    } else if (!wanted && outermost.malloc == in->hook.malloc) {
+        PyMem_SetAllocator(in->id, &in->inner);
+    }
+    return was_hooked;
+}
+
+bool hooks_watch_memory(bool allocations, bool frees) {
+    bool were_on = atomic_exchange(&report_allocations, allocations);
+    atomic_store(&report_frees, frees);
+    bool had_buffers = set_hook(&buffers, allocations);
+    bool had_objects = set_hook(&objects, allocations);
+    return !were_on || (had_buffers && had_objects);
+}
+
+/* ---- The cyclic collector ----
+ *
+ * Its own flag does not say which thread is collecting, and a finalizer may release the GIL. */
+
+static bool collecting;
+
+static PyObject *on_collection(PyObject *Py_UNUSED(self), PyObject *const *arguments,
+                               Py_ssize_t count) {
+    static prof_name phase;
+    if (!phase)
+        phase = prof_intern("[gc]", NULL, 0);
+    collecting = count && PyUnicode_Check(arguments[0]) &&
+                 PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0;
+    prof_thread_phase(collecting ? phase : 0);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef collection_method = {"runtime_prof_phase",
+                                        (PyCFunction)(void (*)(void))on_collection, METH_FASTCALL,
+                                        "Shows collections as [gc] while a profile runs."};
+
+static bool set_callback(PyObject *callbacks, bool wanted) {
+    for (Py_ssize_t i = 0; i < PyList_Size(callbacks); i++) {
+        PyObject *item = PyList_GetItem(callbacks, i);
+        if (PyCFunction_Check(item) && PyCFunction_GetFunction(item) == collection_method.ml_meth)
+            /* In mid-collection it stays, to end the phase that it began. */
+            return wanted || collecting || PySequence_DelItem(callbacks, i) == 0;
+    }
+    if (!wanted)
+        return true;
+    PyObject *callback = PyCFunction_New(&collection_method, NULL);
+    bool added = callback && PyList_Append(callbacks, callback) == 0;
+    Py_XDECREF(callback);
+    return added;
+}
+
+bool hooks_watch_collector(bool wanted) {
+    if (Py_IsFinalizing()) /* nothing can be imported */
+        return true;
+    PyObject *gc = PyImport_ImportModule("gc");
+    PyObject *callbacks = gc ? PyObject_GetAttrString(gc, "callbacks") : NULL;
+    bool done = callbacks && (!PyList_Check(callbacks) || set_callback(callbacks, wanted));
+    Py_XDECREF(callbacks);
+    Py_XDECREF(gc);
+    return done;
+}

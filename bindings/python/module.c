@@ -1,0 +1,268 @@
+/* _runtime_prof: the library's functions as Python's. Importing it is all that a profile needs
+ * to show Python frames; the package runtime_prof is the interface for people. */
+#include "binding.h"
+
+#define PROFILE_CAPSULE "runtime_prof.profile"
+
+static PyObject *raise_failure(int status) {
+    PyObject *type = status == PROF_ERROR_ARGUMENT || status == PROF_ERROR_FORMAT ? PyExc_ValueError
+                     : status == PROF_ERROR_MEMORY ? PyExc_MemoryError
+                     : status == PROF_ERROR_SYSTEM ? PyExc_OSError
+                                                   : PyExc_RuntimeError;
+    return PyErr_Format(type, "%s", prof_error());
+}
+
+static bool in_main_interpreter(void) {
+    return PyInterpreterState_Get() == PyInterpreterState_Main();
+}
+
+/* ---- Output ---- */
+
+typedef struct output {
+    char *bytes; /* from the raw allocator, which needs no GIL; ends with a NUL */
+    size_t size, capacity;
+} output;
+
+static int append(void *context, const char *bytes, size_t size) {
+    output *out = context;
+    if (out->size + size >= out->capacity) {
+        size_t capacity = 2 * (out->size + size) + 1;
+        char *grown = PyMem_RawRealloc(out->bytes, capacity);
+        if (!grown)
+            return 1;
+        out->bytes = grown;
+        out->capacity = capacity;
+    }
+    memcpy(out->bytes + out->size, bytes, size);
+    out->size += size;
+    out->bytes[out->size] = '\0';
+    return 0;
+}
+
+/* Frees the output. */
+static PyObject *output_or_failure(output *out, int status) {
+    PyObject *result = status ? raise_failure(status)
+                              : PyBytes_FromStringAndSize(out->bytes, (Py_ssize_t)out->size);
+    PyMem_RawFree(out->bytes);
+    return result;
+}
+
+/* ---- Commands ---- */
+
+static bool status_has_mode(const char *status, const char *mode) {
+    const char *line = strstr(status, "\nmode=");
+    const char *found = line ? strstr(line, mode) : NULL;
+    return found && found < line + 1 + strcspn(line + 1, "\n");
+}
+
+/* Puts in the hooks that the running profile needs, and takes out the others. */
+static bool follow_profiler(void) {
+    output out = {0};
+    bool running = prof_command("status", append, &out) == PROF_OK && out.bytes &&
+                   strstr(out.bytes, "running=yes");
+    bool live = running && status_has_mode(out.bytes, "live");
+    bool allocations = live || (running && status_has_mode(out.bytes, "alloc"));
+    PyMem_RawFree(out.bytes);
+    bool intact = hooks_watch_memory(allocations, live);
+    if (!hooks_watch_collector(running))
+        return false;
+    return intact || PyErr_WarnEx(PyExc_RuntimeWarning,
+                                  "allocations were missed: something, such as tracemalloc.stop(), "
+                                  "replaced Python's allocator during the profile",
+                                  3) == 0;
+}
+
+static PyObject *command(PyObject *Py_UNUSED(module), PyObject *argument) {
+    const char *text;
+    if (!PyArg_Parse(argument, "y", &text))
+        return NULL;
+    if (!in_main_interpreter())
+        return PyErr_Format(PyExc_RuntimeError, "only the main interpreter can control sampling");
+    prof_allocation(NULL, 0, 0, 0); /* lets the allocation modes start */
+    output out = {0};
+    PyThreadState *state = PyEval_SaveThread();
+    int status = prof_command(text, append, &out);
+    PyEval_RestoreThread(state);
+    PyObject *result = output_or_failure(&out, status);
+    /* A stop that could not write its file has stopped all the same. */
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (!follow_profiler())
+        Py_CLEAR(result);
+    if (type)
+        PyErr_Restore(type, value, traceback);
+    return result;
+}
+
+/* ---- The calling thread ---- */
+
+static PyObject *thread_label(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *key, *value;
+    if (!PyArg_ParseTuple(arguments, "zz", &key, &value))
+        return NULL;
+    int status = prof_thread_label(key, value);
+    return status ? raise_failure(status) : Py_NewRef(Py_None);
+}
+
+static PyObject *thread_pause(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    prof_thread_pause();
+    Py_RETURN_NONE;
+}
+
+static PyObject *thread_resume(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    prof_thread_resume();
+    Py_RETURN_NONE;
+}
+
+static PyObject *thread_samples(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromUnsignedLongLong(prof_thread_samples());
+}
+
+/* ---- Profiles ---- */
+
+static void free_profile(PyObject *capsule) {
+    prof_profile_free(PyCapsule_GetPointer(capsule, PROFILE_CAPSULE));
+}
+
+static int to_profile(PyObject *capsule, void *profile) {
+    return (*(prof_profile **)profile = PyCapsule_GetPointer(capsule, PROFILE_CAPSULE)) != NULL;
+}
+
+static PyObject *profile_open(PyObject *Py_UNUSED(module), PyObject *argument) {
+    const char *options;
+    if (!PyArg_Parse(argument, "y", &options))
+        return NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    prof_profile *profile = prof_profile_open(options);
+    PyEval_RestoreThread(state);
+    if (!profile)
+        return raise_failure(PROF_ERROR_ARGUMENT);
+    PyObject *capsule = PyCapsule_New(profile, PROFILE_CAPSULE, free_profile);
+    if (!capsule)
+        prof_profile_free(profile);
+    return capsule;
+}
+
+static PyObject *profile_write(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    prof_profile *profile;
+    const char *options;
+    if (!PyArg_ParseTuple(arguments, "O&y", to_profile, &profile, &options))
+        return NULL;
+    output out = {0};
+    PyThreadState *state = PyEval_SaveThread();
+    int status = prof_profile_write(profile, options, append, &out);
+    PyEval_RestoreThread(state);
+    return output_or_failure(&out, status);
+}
+
+static PyObject *profile_samples(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    prof_profile *profile;
+    unsigned mode;
+    if (!PyArg_ParseTuple(arguments, "O&I", to_profile, &profile, &mode))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(prof_profile_samples(profile, mode));
+}
+
+static PyObject *profile_weight(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    prof_profile *profile;
+    unsigned mode;
+    const char *function;
+    if (!PyArg_ParseTuple(arguments, "O&Iz", to_profile, &profile, &mode, &function))
+        return NULL;
+    uint64_t self, total;
+    int status = prof_profile_weight(profile, mode, function, &self, &total);
+    return status ? raise_failure(status)
+                  : Py_BuildValue("KK", (unsigned long long)self, (unsigned long long)total);
+}
+
+typedef struct field_query {
+    prof_profile *profile;
+    int field;
+    Py_ssize_t stack, index;
+} field_query;
+
+static bool parse_query(PyObject *arguments, field_query *query) {
+    return PyArg_ParseTuple(arguments, "O&inn", to_profile, &query->profile, &query->field,
+                            &query->stack, &query->index);
+}
+
+static PyObject *profile_number(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    field_query query;
+    if (!parse_query(arguments, &query))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(prof_profile_number(
+        query.profile, (prof_field)query.field, (size_t)query.stack, (size_t)query.index));
+}
+
+static PyObject *profile_text(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    field_query query;
+    if (!parse_query(arguments, &query))
+        return NULL;
+    const char *text = prof_profile_text(query.profile, (prof_field)query.field,
+                                         (size_t)query.stack, (size_t)query.index);
+    return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape")
+                : Py_NewRef(Py_None);
+}
+
+/* ---- Loading ---- */
+
+static PyObject *on_exit_of_python(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) {
+    walker_expect_finalization();
+    Py_RETURN_NONE;
+}
+
+static bool watch_exit(void) {
+    static PyMethodDef method = {"runtime_prof_exit", on_exit_of_python, METH_NOARGS, NULL};
+    PyObject *module = PyImport_ImportModule("atexit");
+    PyObject *result =
+        module ? PyObject_CallMethod(module, "register", "N", PyCFunction_New(&method, NULL))
+               : NULL;
+    Py_XDECREF(module);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+/* A patch release may move internal fields, so ask the interpreter what they should hold. */
+static bool layout_is_as_built(void) {
+    PyInterpreterState *interpreter = PyInterpreterState_Get();
+    PyThreadState *state = PyThreadState_Get();
+    return interpreter->threads.head == PyInterpreterState_ThreadHead(interpreter) &&
+           state->interp == interpreter && state->id == PyThreadState_GetID(state);
+}
+
+static int load(PyObject *Py_UNUSED(module)) {
+    if (!in_main_interpreter())
+        return 0;
+    if (!layout_is_as_built()) {
+        PyErr_Format(PyExc_ImportError, "runtime_prof was built for Python %s; rebuild it for %s",
+                     PY_VERSION, Py_GetVersion());
+        return -1;
+    }
+    if (walker_install() != PROF_OK) {
+        PyErr_Format(PyExc_ImportError, "%s", prof_error());
+        return -1;
+    }
+    return watch_exit() && follow_profiler() ? 0 : -1;
+}
+
+static PyMethodDef methods[] = {{"command", command, METH_O, NULL},
+                                {"thread_label", thread_label, METH_VARARGS, NULL},
+                                {"thread_pause", thread_pause, METH_NOARGS, NULL},
+                                {"thread_resume", thread_resume, METH_NOARGS, NULL},
+                                {"thread_samples", thread_samples, METH_NOARGS, NULL},
+                                {"profile_open", profile_open, METH_O, NULL},
+                                {"profile_write", profile_write, METH_VARARGS, NULL},
+                                {"profile_samples", profile_samples, METH_VARARGS, NULL},
+                                {"profile_weight", profile_weight, METH_VARARGS, NULL},
+                                {"profile_number", profile_number, METH_VARARGS, NULL},
+                                {"profile_text", profile_text, METH_VARARGS, NULL},
+                                {NULL, NULL, 0, NULL}};
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, (void *)(uintptr_t)load},
+                                   SUBINTERPRETER_SLOT{0, NULL}};
+
+PyMODINIT_FUNC PyInit__runtime_prof(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_runtime_prof",
+                                     .m_methods = methods, .m_slots = slots};
+    return PyModuleDef_Init(&definition);
+}

@@ -1,0 +1,93 @@
+"""usage: python -m runtime_prof [OPTION]... SCRIPT [ARGUMENT]...
+       python -m runtime_prof [OPTION]... -m MODULE [ARGUMENT]...
+
+Profiles a script or a module, and prints a report on standard error when it ends.
+
+  -o FILE        write here instead; repeatable; the extension picks the format
+  --mode MODES   cpu, wall, alloc or live, joined by + (default: cpu)
+  --interval T   time between samples (default: 10ms)
+  --NAME VALUE   any other option of `rtprof run`
+"""
+
+import atexit
+import os
+import runpy
+import sys
+from typing import NoReturn
+
+from . import command, start, status, stop
+from ._options import Option
+
+
+def fail(message: object) -> NoReturn:
+    print(f"runtime_prof: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+def is_accepted(verb: str, option: str) -> bool:
+    """Asks the library, which reads options in order and does nothing if one is bad."""
+    try:
+        command(f"{verb},{option},end-of-options")
+    except ValueError as error:
+        return "end-of-options" in str(error)
+    return False
+
+
+def take_options(words: list[str]) -> dict[str, Option]:
+    """Removes the options from the front of words."""
+    files: list[str] = []
+    options: dict[str, Option] = {"file": files}
+    while words and words[0].startswith("-") and words[0] != "-m":
+        flag = words.pop(0)
+        if flag == "--":
+            break
+        if flag in ("-h", "--help"):
+            print(__doc__, end="")
+            sys.exit(0)
+        name, equals, value = flag.lstrip("-").partition("=")
+        if not equals:
+            value = "yes" if is_accepted("start", name) else words.pop(0) if words else ""
+        if name in ("o", "file"):
+            files.append(value)
+        else:
+            options[name] = value
+    return options
+
+
+def finish(process: int, options: dict[str, Option]) -> None:
+    if process != os.getpid():
+        return
+    try:
+        stop()
+        if not options["file"] and status()["profile"] == "yes":
+            view = {name: value for name, value in options.items()
+                    if name != "mode" and is_accepted("dump", f'{name}="{value}"')}
+            sys.stderr.write(command("dump", **{**view, "file": None}))
+    except (OSError, RuntimeError, ValueError) as error:
+        print(f"runtime_prof: {error}", file=sys.stderr)
+
+
+def main(words: list[str]) -> None:
+    options = take_options(words)
+    is_module = words[:1] == ["-m"]
+    sys.argv = words[is_module:]
+    if not sys.argv:
+        fail("no script or module to run; try --help")
+    if not is_module and not os.path.exists(sys.argv[0]):
+        fail(f"cannot open {sys.argv[0]}: no such file")
+    try:
+        start(**options)
+    except (OSError, RuntimeError, ValueError) as error:
+        fail(error)
+    # At exit the program's other threads have ended, and its own exit handlers have run.
+    atexit.register(finish, os.getpid(), options)
+    if is_module:
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+        return
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

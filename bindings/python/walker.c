@@ -1,0 +1,197 @@
+/* Gives a sample its Python frames.
+ *
+ * CPython has no safe point to defer to: pending calls run on the main thread alone. So the
+ * chain of frames is read as the sample finds it, and its head may be half built: the
+ * evaluation loop publishes a frame before the links in it are set.
+ *
+ * To read everything with system calls would cost five a frame. On the sampled thread itself:
+ *  - a frame is copied directly if it lies in the used part of the thread's data stack;
+ *  - a code object is checked with one system call, until PROOF frames in a row have passed;
+ *  - a stale link does not lead to that many live frames, so the rest are the real chain,
+ *    whose code objects cannot be freed while the thread stands still.
+ * From another thread, and during finalization, nothing is read directly. */
+#include "binding.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+enum {
+    PROOF = 2,
+    MOST_FRAMES = 1 << 20, /* ends a cycle of stale links */
+    LARGEST_CODE = 1 << 26,
+    INSTRUCTION_SIZE = 2
+};
+
+/* Only the fixed parts are copied. */
+#define FRAME_SIZE offsetof(_PyInterpreterFrame, localsplus)
+#define CODE_SIZE offsetof(PyCodeObject, co_code_adaptive)
+
+typedef struct chain {
+    reader from;
+    const _PyStackChunk *chunk; /* of the data stack; NULL unless from is direct */
+    const void *top;            /* the end of its used part */
+    unsigned proven;            /* frames in a row that were found to be live */
+    const PyCodeObject *code;   /* the last that was named: recursion hashes its name once */
+    prof_name name;
+    uint32_t line;
+    bool waiting; /* name and line are held back, since the next frame may give their address */
+} chain;
+
+/* Sequentially consistent: each side stores to one and then loads the other. */
+static atomic_bool finalizing;
+static atomic_uint direct_walks;
+
+static bool lies_within(const void *address, const void *start, const void *end) {
+    return (uintptr_t)address >= (uintptr_t)start && (uintptr_t)address < (uintptr_t)end;
+}
+
+/* Moves to the chunk that holds the frame, if that is this one or the one before. */
+static bool find_chunk(chain *stack, const void *frame) {
+    const _PyStackChunk *chunk = stack->chunk;
+    for (int step = 0; chunk && step < 2; step++, chunk = chunk->previous) {
+        if (!lies_within(frame, chunk->data, (const char *)chunk + chunk->size - FRAME_SIZE))
+            continue;
+        if (step)
+            stack->top = &chunk->data[chunk->top];
+        stack->chunk = chunk;
+        return true;
+    }
+    return false;
+}
+
+static bool read_frame(chain *stack, const void *address, _PyInterpreterFrame *frame) {
+    if (find_chunk(stack, address))
+        return lies_within(address, stack->chunk->data, stack->top) &&
+               read_bytes(stack->from, address, frame, FRAME_SIZE) &&
+               frame->owner == FRAME_OWNED_BY_THREAD;
+    if (!read_bytes(wary(stack->from), address, frame, FRAME_SIZE))
+        return false;
+    if (frame->owner != FRAME_OWNED_BY_GENERATOR && !frame_is_shim(frame))
+        stack->proven = 0; /* stale, or made by another frame evaluator */
+    return true;
+}
+
+/* Freeing leaves an object's type, but puts 0 or a pointer where its count was. A count fits
+ * in the low half, and only flags stand above bit 47. */
+static bool is_live_code(const PyCodeObject *code) {
+    uint64_t count;
+    memcpy(&count, code, sizeof count);
+    return code->ob_base.ob_base.ob_type == &PyCode_Type && (uint32_t)count &&
+           !(uint16_t)(count >> 32);
+}
+
+/* Copies the frame's code object, and gives the index of the instruction in it. */
+static bool read_code(chain *stack, const _PyInterpreterFrame *frame, PyCodeObject *code,
+                      Py_ssize_t *instruction) {
+    uintptr_t offset = (uintptr_t)frame_instruction(frame) - (uintptr_t)frame_code(frame);
+    if (offset >= LARGEST_CODE || !frame_code(frame))
+        return false;
+    reader from = stack->proven >= PROOF ? stack->from : wary(stack->from);
+    if (!read_bytes(from, frame_code(frame), code, CODE_SIZE) || !is_live_code(code))
+        return false;
+    stack->proven++;
+    *instruction = ((Py_ssize_t)offset - (Py_ssize_t)CODE_SIZE) / INSTRUCTION_SIZE;
+    return *instruction <= code->ob_base.ob_size;
+}
+
+/* Returns false if no more frames are wanted. */
+static bool give_waiting(chain *stack, const void *address) {
+    bool waiting = stack->waiting;
+    stack->waiting = false;
+    return !waiting || prof_walk_frame(stack->from.walk, stack->name, stack->line, address);
+}
+
+static bool take_frame(chain *stack, const _PyInterpreterFrame *frame) {
+    PyCodeObject code;
+    Py_ssize_t instruction;
+    if (!read_code(stack, frame, &code, &instruction))
+        return false;
+    /* Like a traceback, leave out a frame that has not begun, or that is CPython's own glue. */
+    if (frame->owner != FRAME_OWNED_BY_GENERATOR && instruction < code._co_firsttraceable)
+        return true;
+    if (!give_waiting(stack, NULL))
+        return false;
+    if (stack->code != frame_code(frame))
+        stack->name = code_name(stack->from, &code);
+    stack->code = frame_code(frame);
+    stack->line = code_line(stack->from, &code, instruction);
+    stack->waiting = true;
+    return true;
+}
+
+static bool follow_chain(chain *stack, cursor at) {
+    for (unsigned count = 0; at.frame && count < MOST_FRAMES; count++) {
+        _PyInterpreterFrame frame;
+        if (!read_frame(stack, at.frame, &frame) ||
+            (!frame_is_shim(&frame) && !take_frame(stack, &frame)))
+            return false;
+        const void *anchor = cursor_advance(stack->from, &frame, &at);
+        if (anchor && !give_waiting(stack, anchor))
+            return false;
+    }
+    return !at.frame && !stack->waiting;
+}
+
+static prof_walk_result walk_state(reader from, const PyThreadState *state) {
+    chain stack = {.from = from};
+    if (from.direct) {
+        stack.chunk = state->datastack_chunk;
+        stack.top = state->datastack_top;
+    }
+    cursor at;
+    if (cursor_open(from, state, &at) && follow_chain(&stack, at))
+        return PROF_WALK_DONE;
+    give_waiting(&stack, NULL);
+    return PROF_WALK_TRUNCATED;
+}
+
+static prof_walk_result walk_python(prof_walk *walk, void *context, prof_place place) {
+    (void)context;
+    bool own_thread = place != PROF_OUTSIDE && place != PROF_OUTSIDE_HELD;
+    const PyThreadState *state = thread_state(walk, own_thread);
+    if (!state)
+        return PROF_WALK_DONE;
+    /* A thread that is not inside the interpreter may have lent its state to another. */
+    if (!own_thread || !thread_is_in_python(walk))
+        return walk_state((reader){walk, false}, state);
+    atomic_fetch_add(&direct_walks, 1);
+    bool direct = !atomic_load(&finalizing) && !Py_IsFinalizing();
+    prof_walk_result result = walk_state((reader){walk, direct}, state);
+    atomic_fetch_sub(&direct_walks, 1);
+    return result;
+}
+
+void walker_expect_finalization(void) {
+    atomic_store(&finalizing, true);
+    while (atomic_load(&direct_walks))
+        sched_yield();
+}
+
+static void forget_other_threads(void) {
+    atomic_store(&direct_walks, 0);
+}
+
+static int mark_code(prof_runtime *runtime) {
+    const void *loop = (const void *)(uintptr_t)_PyEval_EvalFrameDefault;
+    const void *binding = (const void *)(uintptr_t)walk_python;
+    int status = prof_code_mark(runtime, loop, PROF_WHOLE_MODULE, PROF_CODE_SUPPORT);
+    if (!status)
+        status = prof_code_mark(runtime, binding, PROF_WHOLE_MODULE, PROF_CODE_SUPPORT);
+    if (!status)
+        status = prof_code_mark(runtime, loop, PROF_WHOLE_FUNCTION, PROF_CODE_INTERPRETER);
+    return status;
+}
+
+int walker_install(void) {
+    static prof_runtime *runtime;
+    atomic_store(&finalizing, false); /* a host may initialize Python again */
+    if (runtime)
+        return PROF_OK;
+    threads_prepare();
+    runtime = prof_runtime_new("python", walk_python);
+    if (!runtime)
+        return PROF_ERROR_STATE;
+    pthread_atfork(NULL, NULL, forget_other_threads);
+    return mark_code(runtime);
+}
