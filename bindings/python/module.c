@@ -19,7 +19,7 @@ static bool in_main_interpreter(void) {
 /* ---- Output ---- */
 
 typedef struct output {
-    char *bytes; /* from the raw allocator, which needs no GIL; ends with a NUL */
+    char *bytes; /* from the raw allocator, which needs no GIL */
     size_t size, capacity;
 } output;
 
@@ -35,7 +35,6 @@ static int append(void *context, const char *bytes, size_t size) {
     }
     memcpy(out->bytes + out->size, bytes, size);
     out->size += size;
-    out->bytes[out->size] = '\0';
     return 0;
 }
 
@@ -49,22 +48,11 @@ static PyObject *output_or_failure(output *out, int status) {
 
 /* ---- Commands ---- */
 
-static bool status_has_mode(const char *status, const char *mode) {
-    const char *line = strstr(status, "\nmode=");
-    const char *found = line ? strstr(line, mode) : NULL;
-    return found && found < line + 1 + strcspn(line + 1, "\n");
-}
-
 /* Puts in the hooks that the running profile needs, and takes out the others. */
 static bool follow_profiler(void) {
-    output out = {0};
-    bool running = prof_command("status", append, &out) == PROF_OK && out.bytes &&
-                   strstr(out.bytes, "running=yes");
-    bool live = running && status_has_mode(out.bytes, "live");
-    bool allocations = live || (running && status_has_mode(out.bytes, "alloc"));
-    PyMem_RawFree(out.bytes);
-    bool intact = hooks_watch_memory(allocations, live);
-    if (!hooks_watch_collector(running))
+    unsigned modes = prof_sampling_modes();
+    bool intact = hooks_watch_memory(modes & (PROF_ALLOC | PROF_LIVE), modes & PROF_LIVE);
+    if (!hooks_watch_collector(modes != 0))
         return false;
     return intact || PyErr_WarnEx(PyExc_RuntimeWarning,
                                   "allocations were missed: something, such as tracemalloc.stop(), "
@@ -92,6 +80,10 @@ static PyObject *command(PyObject *Py_UNUSED(module), PyObject *argument) {
     if (type)
         PyErr_Restore(type, value, traceback);
     return result;
+}
+
+static PyObject *sampling_modes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromUnsignedLong(prof_sampling_modes());
 }
 
 /* ---- The calling thread ---- */
@@ -133,10 +125,11 @@ static PyObject *profile_open(PyObject *Py_UNUSED(module), PyObject *argument) {
     if (!PyArg_Parse(argument, "y", &options))
         return NULL;
     PyThreadState *state = PyEval_SaveThread();
-    prof_profile *profile = prof_profile_open(options);
+    prof_profile *profile;
+    int status = prof_profile_open(options, &profile);
     PyEval_RestoreThread(state);
-    if (!profile)
-        return raise_failure(PROF_ERROR_ARGUMENT);
+    if (status)
+        return raise_failure(status);
     PyObject *capsule = PyCapsule_New(profile, PROFILE_CAPSULE, free_profile);
     if (!capsule)
         prof_profile_free(profile);
@@ -246,6 +239,7 @@ static int load(PyObject *Py_UNUSED(module)) {
 }
 
 static PyMethodDef methods[] = {{"command", command, METH_O, NULL},
+                                {"sampling_modes", sampling_modes, METH_NOARGS, NULL},
                                 {"thread_label", thread_label, METH_VARARGS, NULL},
                                 {"thread_pause", thread_pause, METH_NOARGS, NULL},
                                 {"thread_resume", thread_resume, METH_NOARGS, NULL},

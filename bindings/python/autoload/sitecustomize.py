@@ -8,19 +8,17 @@ import sys
 def _leave_warning(error):
     # type: (Exception) -> None
     """rtprof shows it. Our standard error may be a pipe that the parent is parsing."""
-    spool = os.environ.get("RTPROF_SPOOL")
-    if not spool:
-        return
     version = sys.version.split()[0]
     if "t" in getattr(sys, "abiflags", ""):
         version += " (free-threaded)"
     is_absent = str(error).startswith("No module named")
     cause = "runtime_prof is not installed for it" if is_absent else str(error)
     try:
-        with open(os.path.join(spool, "python-%x.warning" % sys.hexversion), "a") as out:
+        with os.fdopen(os.open(os.environ["RTPROF_WARNINGS"], os.O_WRONLY | os.O_APPEND),
+                       "w") as out:
             out.write("Python %s at %s shows only native frames: %s; pip can install it for "
                       "CPython 3.11 to 3.15 with the GIL\n" % (version, sys.executable, cause))
-    except (EnvironmentError, UnicodeError):
+    except (EnvironmentError, KeyError, UnicodeError):
         pass
 
 

@@ -27,7 +27,7 @@ def status() -> dict[str, str]:
 
 
 def _is_running() -> bool:
-    return status()["running"] == "yes"
+    return native.sampling_modes() != 0
 
 
 class _StopsFirst:
@@ -118,9 +118,19 @@ class profiling:
         """The finished profile or, inside the block, a snapshot."""
         return self._profile or snapshot()
 
+    def _check_report(self) -> None:
+        """Finds a bad format now, and not when the work is done."""
+        try:
+            if self._report:
+                snapshot().render(self._report)
+        except ValueError as error:
+            command("stop")
+            raise ValueError(f"report: {error}") from None
+
     def __enter__(self) -> Self:
         if not self._depth:
             start(**self._options)
+            self._check_report()
             self._process = os.getpid()
             self._profile = None
         self._depth += 1
