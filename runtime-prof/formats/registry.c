@@ -11,6 +11,9 @@ static const prof_format formats[] = {
     {"graph", ".txt", prof_write_graph, false},
     {"hot", ".txt", prof_write_hot_spots, false},
     {"folded", ".folded", prof_write_folded, false},
+    {"html", ".html", prof_write_html, false},
+    {"speedscope", ".speedscope.json", prof_write_speedscope, false},
+    {"jfr", ".jfr", prof_write_jfr, true},
 };
 
 static bool has_extension(const char *path, const char *extension) {

@@ -1,0 +1,27 @@
+#!/bin/sh
+# Joins the page's sources into one file and prints it as the elements of a C array.
+# Usage: embed.sh PAGE.html STYLE.css SCRIPT.js...   (each script after those it imports)
+#
+# The scripts become one module, so each import must be a single line and no two may declare
+# the same name. Indentation and whole-line comments are dropped to keep the library small.
+set -eu
+LC_ALL=C
+export LC_ALL
+page=$1
+style=$2
+shift 2
+for file in "$page" "$style" "$@"; do
+    [ -r "$file" ] || { echo "embed.sh: cannot read $file" >&2 && exit 1; }
+done
+
+{
+    sed -e '/rel="stylesheet"/,$d' -e '/^<!--.*-->$/d' "$page"
+    echo '<style>'
+    sed -e '/^\/\*.*\*\/$/d' -e 's/\([:;{,]\) /\1/g' -e 's/ {/{/' "$style"
+    echo '</style>'
+    sed -e '1,/rel="stylesheet"/d' -e '/type="module"/,$d' "$page"
+    echo '<script type="module">'
+    sed -e '/^import /d' -e 's/^export //' -e '/^ *\/\//d' "$@"
+    echo '</script>'
+    sed -e '1,/type="module"/d' "$page"
+} | sed -e 's/^ *//' -e '/^$/d' | od -An -v -tu1 | sed -e 's/[0-9][0-9]*/&,/g'

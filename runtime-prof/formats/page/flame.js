@@ -1,0 +1,216 @@
+// The flame graph, root on top. The canvas is only as tall as its window and is drawn anew on scroll.
+import { byId, difference, element, growth, percent, prepareCanvas, quantity, small, spelled, swatch } from './text.js';
+import { ALL, MARK, childrenOf, comparison, detailOf } from './model.js';
+import { KINDS, functionColour, isReal, nodeColour, theme } from './colours.js';
+
+const ROW = 21;
+const ZOOM_MILLISECONDS = 160;
+const canvas = byId('flame');
+const scroller = byId('scroller');
+const tip = byId('tip');
+
+// What is shown: the tree, the zoomed node, the matches and the chosen function.
+let scene = null;
+// The part of the root's width that fills the canvas, and the frames wide enough to see there.
+let range = [0, 1];
+let boxes = [];
+let cursor = null;
+let pointedFunction = null;
+let animation = 0;
+
+function layOut() {
+  const width = canvas.clientWidth;
+  const pixel = (value) => Math.max(0, Math.min(width, ((value - range[0]) * width) / (range[1] - range[0])));
+  const boxOf = (node, end) => ({ node, left: pixel(node.start), right: pixel(end) });
+  boxes = [boxOf(scene.tree.root, scene.tree.root.width)];
+  for (const box of boxes) {
+    const children = box.crowd ? [] : childrenOf(scene.tree, box.node);
+    for (const child of children) {
+      // Children come widest first, so the rest are slivers too: one box stands for them all.
+      const crowd = child.width * width < range[1] - range[0];
+      const last = crowd ? children.at(-1) : child;
+      const placed = { ...boxOf(child, last.start + last.width), crowd };
+      if (placed.right - placed.left > 0.4) boxes.push(placed);
+      if (crowd) break;
+    }
+  }
+}
+
+// The name if it fits; else without its package path and arguments; else cut short.
+function fitted(context, name, room) {
+  const fits = (text) => text.length * 2 < room && context.measureText(text).width <= room;
+  if (fits(name)) return name;
+  const short = name.slice(0, 400).replace(/^[\w./-]+\/(?=\w)/, '').replace(/(?<=\w)\(.+\)( const)?$/, '');
+  if (fits(short)) return short;
+  let length = Math.floor((short.length * room) / context.measureText(short).width);
+  while (length > 1 && !fits(`${short.slice(0, length)}…`)) length--;
+  return length > 1 ? `${short.slice(0, length)}…` : '';
+}
+
+function drawLabel(context, node, left, middle, room) {
+  const name = fitted(context, node.fn.name, room);
+  context.fillStyle = theme.text;
+  context.fillText(name, left, middle);
+  if (room < 110 || room - context.measureText(name).width < 70) return;
+  const figure = comparison ? growth(node.before, node.after) : quantity(node.after, scene.tree.unit);
+  context.globalAlpha *= 0.68;
+  context.fillText(figure, left + room - context.measureText(figure).width, middle);
+}
+
+function drawBox(context, { node, left, right, crowd }, top) {
+  const width = Math.max(right - left - 1, 0.7);
+  const matched = !crowd && scene.matches?.[node.fn.id];
+  const aside = node.depth < scene.zoom.depth || (scene.matches && !matched);
+  const pointed = node === cursor || node.fn === pointedFunction;
+  context.globalAlpha = crowd ? 0.3 : aside && !pointed ? 0.5 : 1;
+  context.fillStyle = matched ? theme.match : nodeColour(scene.tree, node);
+  context.beginPath();
+  context.roundRect(left, top, width, ROW - 1, width > 6 ? 3 : 0);
+  context.fill();
+  if (crowd) return;
+  if (pointed || node.fn === scene.chosen) {
+    context.strokeStyle = pointed ? theme.text : theme.faint;
+    context.beginPath();
+    context.roundRect(left + 0.5, top + 0.5, Math.max(width - 1, 0), ROW - 2, 2.5);
+    context.stroke();
+  }
+  context.globalAlpha = aside ? 0.75 : 1;
+  if (width > 28) drawLabel(context, node, left + 5, top + ROW / 2, width - 10);
+}
+
+function paint() {
+  const height = scroller.clientHeight;
+  const scrolled = scroller.scrollTop;
+  canvas.style.height = `${height}px`;
+  const context = prepareCanvas(canvas, canvas.clientWidth, height);
+  for (const box of boxes) {
+    const top = box.node.depth * ROW - scrolled;
+    if (top > -ROW && top < height) drawBox(context, box, top);
+  }
+}
+
+function redraw() {
+  if (!scene) return;
+  layOut();
+  // The last box is the deepest. Keeping the scrolled height leaves a clicked frame under the pointer.
+  const needed = (boxes.at(-1).node.depth + 2) * ROW;
+  byId('extent').style.height = `${Math.max(needed, scroller.scrollTop + scroller.clientHeight)}px`;
+  paint();
+}
+
+function reveal(node, rowsBelow) {
+  const top = node.depth * ROW;
+  if (top < scroller.scrollTop || top + ROW > scroller.scrollTop + scroller.clientHeight) {
+    const room = Math.max(ROW, Math.min(rowsBelow * ROW, scroller.clientHeight - 3 * ROW));
+    byId('extent').style.height = `${top + scroller.clientHeight}px`;
+    scroller.scrollTop = top < scroller.scrollTop ? top - 2 * ROW : top + room - scroller.clientHeight;
+  }
+}
+
+export function showFlame(next) {
+  const moved = scene?.zoom !== next.zoom;
+  const glide = moved && scene?.tree === next.tree && !matchMedia('(prefers-reduced-motion)').matches;
+  const target = [next.zoom.start, next.zoom.start + next.zoom.width];
+  const from = glide ? range : target;
+  const began = performance.now();
+  if (scene?.tree !== next.tree) cursor = null;
+  scene = next;
+  pointedFunction = null;
+  tip.hidden = true;
+  if (moved) reveal(next.zoom, Infinity);
+  cancelAnimationFrame(animation);
+  const step = () => {
+    const left = glide ? Math.max(0, 1 - (performance.now() - began) / ZOOM_MILLISECONDS) ** 3 : 0;
+    range = target.map((end, side) => end + (from[side] - end) * left);
+    redraw();
+    canvas.ariaBusy = String(left > 0);
+    if (left) animation = requestAnimationFrame(step);
+  };
+  step();
+}
+
+export function pointAtFunction(fn) {
+  pointedFunction = fn;
+  paint();
+}
+
+export function placeOf(fn) {
+  const source = fn.file && fn.line ? `${fn.file}:${fn.line}` : fn.file;
+  return [fn.kind !== MARK && KINDS[fn.kind], source, fn.module].filter(Boolean).join(' · ');
+}
+
+function factsOf(node) {
+  const { tree, zoom } = scene;
+  const detail = detailOf(tree, node);
+  const share = (value) => `${spelled(value, tree.unit)} · ${percent(value, tree.root.after)} of all`;
+  if (comparison) {
+    const verdict = isReal(tree, node) ? 'the function really changed' : 'within noise';
+    return {
+      Before: spelled(node.before, tree.unit),
+      After: spelled(node.after, tree.unit),
+      Change: `${difference(node.before, node.after, tree.unit)} (${growth(node.before, node.after)}) · ${verdict}`,
+    };
+  }
+  const inZoom = zoom.parent && node.depth > zoom.depth;
+  return {
+    Total: share(node.after) + (inZoom ? ` · ${percent(node.after, zoom.after)} of the zoom` : ''),
+    Self: detail.self && share(detail.self),
+    Samples: detail.taken && quantity(detail.taken),
+    'Busiest line': detail.line && String(detail.line),
+  };
+}
+
+function fillTip(node) {
+  const facts = Object.entries(factsOf(node)).filter(([, text]) => text);
+  tip.replaceChildren(
+    element('div', {}, swatch(functionColour(node.fn)), element('b', {}, node.fn.name.slice(0, 1000))),
+    small(node.fn !== ALL && placeOf(node.fn)),
+    element('dl', {}, ...facts.flatMap(([name, text]) => [element('dt', {}, name), element('dd', {}, text)])));
+}
+
+function pointAt(node, x, y) {
+  if (node && (node !== cursor || tip.hidden)) fillTip(node);
+  tip.hidden = !node;
+  if (node !== cursor) {
+    cursor = node;
+    paint();
+  }
+  if (!node) return;
+  const below = y + 18 + tip.offsetHeight < innerHeight;
+  tip.style.left = `${Math.max(4, Math.min(x + 12, innerWidth - tip.offsetWidth - 8))}px`;
+  tip.style.top = `${below ? y + 18 : y - 14 - tip.offsetHeight}px`;
+}
+
+function nodeUnder({ offsetX, offsetY }) {
+  const depth = Math.floor((offsetY + scroller.scrollTop) / ROW);
+  return boxes.find((box) => box.node.depth === depth && box.left <= offsetX && offsetX < box.right)?.node;
+}
+
+function neighbour(node, key) {
+  if (key === 'ArrowUp') return node.parent;
+  if (key === 'ArrowDown') return boxes.find((box) => box.node.parent === node)?.node;
+  const row = boxes.map((box) => box.node).filter((other) => other.depth === node.depth);
+  return row[row.indexOf(node) + (key === 'ArrowLeft' ? -1 : 1)];
+}
+
+export function moveCursor(key) {
+  const from = boxes.some((box) => box.node === cursor) ? cursor : scene.zoom;
+  const node = neighbour(from, key) ?? from;
+  scroller.focus();
+  reveal(node, 2);
+  const frame = canvas.getBoundingClientRect();
+  const left = boxes.find((box) => box.node === node)?.left ?? 0;
+  pointAt(node, frame.left + left, frame.top + (node.depth + 0.5) * ROW - scroller.scrollTop);
+}
+
+export function startFlame(zoomTo) {
+  canvas.onmousemove = (event) => {
+    pointAt(nodeUnder(event), event.clientX, event.clientY);
+    canvas.style.cursor = cursor ? 'pointer' : '';
+  };
+  canvas.onmouseleave = () => pointAt(null);
+  canvas.onclick = (event) => nodeUnder(event) && zoomTo(nodeUnder(event));
+  scroller.onkeydown = (event) => event.key === 'Enter' && cursor && zoomTo(cursor);
+  scroller.onscroll = paint;
+  new ResizeObserver(redraw).observe(scroller);
+}

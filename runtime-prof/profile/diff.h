@@ -1,0 +1,68 @@
+/* Comparing two profiles: what each function gained or lost, and whether sampling noise
+ * could explain it. docs/comparing.md gives the method. */
+#ifndef PROF_PROFILE_DIFF_H
+#define PROF_PROFILE_DIFF_H
+
+#include "profile/view.h"
+
+typedef enum prof_side { PROF_BEFORE, PROF_AFTER, PROF_SIDES } prof_side;
+
+/* Amounts, or with shares, fractions of each side's whole. */
+typedef struct prof_change {
+    double value[PROF_SIDES];
+    double noise; /* a change of up to this size is not called real */
+    int verdict;  /* 1 if it really grew, -1 if it really shrank, otherwise 0 */
+} prof_change;
+
+typedef struct prof_diff_row {
+    prof_change self, total;
+    uint32_t function; /* of the joint profile */
+} prof_diff_row;
+
+typedef struct prof_diff_mode {
+    prof_amount sums[PROF_SIDES];
+    prof_change whole; /* always in amounts */
+    prof_vector rows;  /* of prof_diff_row, one for each function that either side has */
+} prof_diff_mode;
+
+typedef struct prof_diff {
+    /* Set by the caller, who keeps the profiles until the diff is freed. */
+    const prof_profile *sides[PROF_SIDES];
+    const char *titles[PROF_SIDES];
+    prof_value value;
+    bool shares;
+
+    /* The samples of the modes that both sides have, with functions matched. A sample's
+     * context is its side plus one, and its weight is the chosen value. */
+    prof_profile *joint;
+    prof_diff_mode modes[PROF_MODE_COUNT];
+} prof_diff;
+
+/* Fills in a diff that is otherwise zeroed. Fails if the sides share no mode. */
+int prof_diff_compute(prof_diff *diff);
+
+/* Its first step: makes the joint profile. */
+int prof_diff_join(prof_diff *diff);
+
+/* Also after a failure. */
+void prof_diff_free(prof_diff *diff);
+
+static inline double prof_change_size(const prof_change *change) {
+    double size = change->value[PROF_AFTER] - change->value[PROF_BEFORE];
+    return size < 0 ? -size : size;
+}
+
+/* Whether a row's change is at least this much of the mode's whole, as that was before. */
+static inline bool prof_change_matters(const prof_diff *diff, const prof_diff_mode *mode,
+                                       const prof_change *change, double percent) {
+    double whole = diff->shares ? 1 : mode->whole.value[PROF_BEFORE];
+    return prof_change_size(change) * 100 >= percent * whole;
+}
+
+/* Whether it really grew, and by more than this much of what it was. */
+static inline bool prof_change_exceeds(const prof_change *change, double percent) {
+    return change->verdict > 0 &&
+           prof_change_size(change) * 100 > percent * change->value[PROF_BEFORE];
+}
+
+#endif
