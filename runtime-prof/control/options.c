@@ -50,8 +50,10 @@ const prof_option prof_option_table[] = {
      "the file that names generated code (default: /tmp/perf-PID.map)"},
     {"collector", "thread|none", PROF_GROUP_HOST, prof_read_choice, AT(settings.collector),
      "with none, the host runs the collect command now and then"},
-    {"spool", "FOLDER", PROF_GROUP_HOST, prof_read_text, AT(spool),
-     "pass the samples to the rtprof run that made this folder"},
+    {"spool", "PATH", PROF_GROUP_HOST, prof_read_text, AT(spool),
+     "set by rtprof run: pass the samples to it through this file"},
+    {"owner", "PID", PROF_GROUP_HOST, prof_read_count, AT(owner),
+     "added to RTPROF: any other process is a child, and writes only files with %p"},
     {"runtime", "auto|none|lua|python", PROF_GROUP_RUN, prof_read_choice, AT(runtime),
      "the binding to load; auto goes by the program's name or #! line"},
 
@@ -103,4 +105,5 @@ const prof_option prof_option_table[] = {
 
 const size_t prof_option_count = PROF_COUNT_OF(prof_option_table);
 
-_Static_assert(PROF_COUNT_OF(prof_option_table) <= 64, "prof_request.given has a bit for each");
+_Static_assert(PROF_COUNT_OF(prof_option_table) <= PROF_MOST_OPTIONS,
+               "a request has room for each");

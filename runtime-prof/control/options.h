@@ -26,6 +26,8 @@ typedef enum prof_binding {
     PROF_BINDING_PYTHON
 } prof_binding;
 
+enum { PROF_MOST_OPTIONS = 64 };
+
 /* All zeros is a request with no option. It owns all that it points to, and may be moved. */
 typedef struct prof_request {
     prof_settings settings;
@@ -36,14 +38,15 @@ typedef struct prof_request {
     uint64_t keep;
     int dump_signal;
     const char *spool;
+    uint64_t owner;
     prof_binding runtime;
     double fail_above; /* percent; 0 may have been given, so ask prof_request_has() */
     bool shares;
-    uint64_t given; /* a bit for each row of the table */
+    const char *typed[PROF_MOST_OPTIONS]; /* the last value of each row of the table, or NULL */
     prof_arena arena;
 } prof_request;
 
-/* Reads text, which is not empty, into the option's field. */
+/* Reads text, which is not empty and which the request owns, into the option's field. */
 typedef struct prof_option prof_option;
 typedef int prof_option_reader(const prof_option *option, const char *text, prof_request *request);
 
@@ -71,6 +74,9 @@ int prof_request_set(prof_request *request, const prof_option *option, const cha
  * commas and outer spaces, and "" within it is one quote. text may be NULL. */
 int prof_request_parse(prof_request *request, const char *text, unsigned groups,
                        const char *command);
+
+/* The groups of the options that were given. */
+unsigned prof_request_groups(const prof_request *request);
 
 /* Whether the option was given. */
 bool prof_request_has(const prof_request *request, const char *name);

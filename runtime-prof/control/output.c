@@ -27,7 +27,7 @@ static const char *output_at(const prof_request *request, size_t index) {
 /* Among several files, format= decides only where the extension leaves it open. */
 static int choose_format(const prof_request *request, const char *pattern,
                          const prof_format **format) {
-    if (is_writer(pattern) || (!request->format && strncmp(pattern, "/dev/", 5) == 0))
+    if (is_writer(pattern))
         return prof_format_choose(request->format, NULL, format);
     if (request->files.count > 1 && prof_format_choose(NULL, pattern, format) == PROF_OK &&
         strcmp((*format)->extension, ".txt") != 0)
@@ -67,7 +67,7 @@ static bool can_write(const char *name) {
         return false;
     }
     return access(name, W_OK) == 0 &&
-           (!S_ISREG(found.st_mode) || strncmp(name, "/dev/", 5) == 0 || can_create_beside(name));
+           (!S_ISREG(found.st_mode) || prof_name_is_descriptor(name) || can_create_beside(name));
 }
 
 static int check_file(const char *pattern, unsigned modes) {
@@ -158,7 +158,8 @@ static int write_pattern(const prof_request *request, const char *pattern,
         prof_view view = request->view;
         if (prof_name_has(pattern, 'm'))
             view.modes = 1U << mode;
-        if (modes & 1U << mode && !(status = prof_name_expand(pattern, &output->naming, mode, name)))
+        if (modes & 1U << mode &&
+            !(status = prof_name_expand(pattern, &output->naming, mode, name)))
             status = write_one(format, rehearsal || is_writer(pattern) ? NULL : name, profile, view,
                                output);
     }

@@ -60,20 +60,17 @@ int prof_option_find(const char *name, unsigned groups, const char *command,
     return *option ? PROF_OK : PROF_ERROR_ARGUMENT;
 }
 
-static uint64_t bit_of(const prof_option *option) {
-    return UINT64_C(1) << (option - prof_option_table);
-}
-
 int prof_request_set(prof_request *request, const prof_option *option, const char *value) {
     if (!value && !option->argument)
         value = "yes";
     if (!value || !*value)
         return prof_fail(PROF_ERROR_ARGUMENT, "%s needs a value: %s", option->name,
                          option->argument ? option->argument : "yes or no");
-    int status = option->read(option, value, request);
+    const char *copy = prof_arena_copy(&request->arena, value, strlen(value));
+    int status = copy ? option->read(option, copy, request) : prof_fail_memory();
     if (status)
         return prof_fail(status, "%s: %s", option->name, prof_error());
-    request->given |= bit_of(option);
+    request->typed[option - prof_option_table] = copy;
     return PROF_OK;
 }
 
@@ -139,9 +136,17 @@ int prof_request_parse(prof_request *request, const char *text, unsigned groups,
     return status;
 }
 
+unsigned prof_request_groups(const prof_request *request) {
+    unsigned groups = 0;
+    for (size_t i = 0; i < prof_option_count; i++)
+        if (request->typed[i])
+            groups |= prof_option_table[i].groups;
+    return groups;
+}
+
 bool prof_request_has(const prof_request *request, const char *name) {
     const prof_option *option = named_option(prof_word_of(name));
-    return option && request->given & bit_of(option);
+    return option && request->typed[option - prof_option_table];
 }
 
 void prof_request_free(prof_request *request) {

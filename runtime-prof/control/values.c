@@ -181,9 +181,8 @@ int prof_read_signal(const prof_option *option, const char *text, prof_request *
 }
 
 int prof_read_text(const prof_option *option, const char *text, prof_request *request) {
-    char *copy = prof_arena_copy(&request->arena, text, strlen(text));
-    *(const char **)field(option, request) = copy;
-    return copy ? PROF_OK : prof_fail_memory();
+    *(const char **)field(option, request) = text;
+    return PROF_OK;
 }
 
 int prof_read_name(const prof_option *option, const char *text, prof_request *request) {
@@ -256,8 +255,6 @@ int prof_read_alloc_interval(const prof_option *option, const char *text, prof_r
 
 int prof_read_file(const prof_option *option, const char *text, prof_request *request) {
     (void)option;
-    const char *copy = prof_arena_copy(&request->arena, text, strlen(text));
-    if (!copy || !prof_vector_append(&request->files, sizeof copy, &copy, 1))
-        return prof_fail_memory();
-    return PROF_OK;
+    return prof_vector_append(&request->files, sizeof text, &text, 1) ? PROF_OK
+                                                                      : prof_fail_memory();
 }

@@ -1,0 +1,31 @@
+/* Adding up the cuts that come through the spool. */
+#ifndef PROF_CLI_GATHER_H
+#define PROF_CLI_GATHER_H
+
+#include "cli/inlet.h"
+#include "trigger/settings.h"
+
+/* Zero it and set the first two fields. */
+typedef struct prof_gatherer {
+    const prof_settings *settings; /* completed */
+    const char *program;
+    uint64_t deadline;   /* nanoseconds since 1970: cuts that began later are left out; or 0 */
+    prof_profile *flows; /* all but live memory, since the last restart */
+    prof_table levels;   /* each stream's newest cut that tells of live memory */
+    uint64_t records, samples;
+    uint64_t start_time; /* of this period, since 1970 */
+    bool is_full;        /* max-samples is reached */
+} prof_gatherer;
+
+/* Begins a period, with nothing in it but the live memory of processes that still run. */
+int prof_gather_restart(prof_gatherer *gatherer);
+
+/* Takes all that has come. Trouble becomes a warning in the profile. */
+void prof_gather(prof_gatherer *gatherer, prof_inlet *inlet, bool finally);
+
+/* The profile of this period. With is_last, it takes what the gatherer holds. */
+int prof_gather_profile(prof_gatherer *gatherer, bool is_last, prof_profile **profile);
+
+void prof_gather_free(prof_gatherer *gatherer);
+
+#endif

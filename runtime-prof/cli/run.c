@@ -1,0 +1,196 @@
+/* rtprof run: checks all it can, runs the program, and reports what its processes spool. */
+#include "cli/cli.h"
+
+#include "cli/child.h"
+#include "cli/gather.h"
+#include "cli/preloading.h"
+#include "control/series.h"
+#include "control/session.h"
+#include "os/clock.h"
+#include "os/lock.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const uint64_t reading_period = 200 * PROF_MILLISECOND;
+static const uint64_t time_for_last_cuts = PROF_SECOND; /* after the duration */
+
+typedef struct run_state {
+    prof_request request;
+    prof_settings settings; /* completed */
+    prof_program program;
+    prof_child child;
+    prof_inlet inlet;
+    prof_gatherer gatherer;
+    prof_series series;
+    prof_table said; /* warnings */
+    bool is_gathering;
+    uint64_t next_rotation, end; /* times of prof_now() */
+} run_state;
+
+/* ---- Before the program ---- */
+
+/* Whether the kernel allows perf shows only by trying. That happens in a child,
+ * since the program must inherit our signal dispositions as they were. */
+static bool can_use_perf(prof_settings settings) {
+    settings.options.mode &= PROF_CPU | PROF_EVENT;
+    if (!settings.options.mode || (!settings.event && settings.options.clock != PROF_CLOCK_PERF))
+        return true;
+    int status = 0;
+    pid_t trial = fork();
+    if (trial == 0)
+        _exit(prof_session_start(&settings, NULL) ? prof_cli_fail() : 0);
+    return trial < 0 || waitpid(trial, &status, 0) < 0 || status == 0;
+}
+
+static int check_options(run_state *run) {
+    prof_request *request = &run->request;
+    run->settings = request->settings;
+    request->view.modes = 0; /* --mode chose what to sample, and all of that is shown */
+    if (run->settings.options.threads == PROF_THREADS_LISTED)
+        return prof_fail(PROF_ERROR_ARGUMENT,
+                         "threads: a program has no thread ids before it runs; "
+                         "use all or current, or filter with --thread");
+    int status = prof_settings_complete(&run->settings);
+    if (!status)
+        status = prof_series_check(request, &run->settings);
+    FILE *stream = request->files.count ? stdout : stderr;
+    return status ? status : prof_cli_aim(&run->series.output, request, stream);
+}
+
+/* Returns 0, or the status to exit with. */
+static int launch(run_state *run, char **arguments) {
+    if (check_options(run))
+        return prof_cli_fail();
+    int status = prof_program_find(arguments[0], &run->program);
+    if (status) {
+        prof_cli_fail();
+        return status;
+    }
+    prof_child_hold_signals(&run->child, run->request.dump_signal);
+    if (!can_use_perf(run->settings))
+        return PROF_EXIT_TROUBLE;
+    run->gatherer = (prof_gatherer){.settings = &run->settings, .program = run->program.binary};
+    if (prof_inlet_open(&run->inlet) ||
+        prof_preloading_prepare(&run->request, &run->program, run->inlet.path) ||
+        prof_gather_restart(&run->gatherer))
+        return prof_cli_fail();
+    if ((status = prof_child_start(&run->child, run->program.path, arguments)))
+        prof_cli_fail();
+    return status;
+}
+
+/* When the program closes a pipe, its other end must see that, though we still run. */
+static void let_go_of_pipes(const prof_request *request) {
+    bool needs_output = false;
+    for (size_t i = 0; i < request->files.count; i++) {
+        const char *path = prof_request_file(request, i);
+        needs_output |= strcmp(path, "-") == 0 || prof_name_is_descriptor(path);
+    }
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (nothing <= STDERR_FILENO)
+        return;
+    dup2(nothing, STDIN_FILENO);
+    if (!needs_output)
+        dup2(nothing, STDOUT_FILENO);
+    close(nothing);
+}
+
+/* ---- While it runs ---- */
+
+/* Without files, the report shows the warning. */
+static void warn(run_state *run, const char *text) {
+    uint32_t known = prof_table_count(&run->said);
+    prof_add_warning(run->gatherer.flows, "%s", text);
+    if (run->request.files.count && prof_table_add(&run->said, text, strlen(text)) == known)
+        prof_cli_say("%s", text);
+}
+
+static void gather(run_state *run, bool finally) {
+    prof_gather(&run->gatherer, &run->inlet, finally);
+    for (char text[PROF_MESSAGE_SIZE]; prof_inlet_next_warning(&run->inlet, text);)
+        warn(run, text);
+}
+
+static void write_files(run_state *run, bool is_last) {
+    prof_profile *profile = NULL;
+    run->series.output.naming.process = run->child.process;
+    run->series.wrote = false;
+    int status = prof_gather_profile(&run->gatherer, is_last, &profile);
+    if (!status) {
+        /* So that merging rotated files keeps only the newest live memory. */
+        profile->process = (uint32_t)run->child.process;
+        status = prof_series_write(&run->series, &run->request, profile);
+    }
+    if (fflush(run->series.output.context) != 0 && !status)
+        status = prof_fail(PROF_ERROR_SYSTEM, "cannot write the report: %m");
+    if (status)
+        prof_cli_fail();
+    else if (is_last && run->series.wrote && isatty(STDERR_FILENO))
+        prof_cli_say("wrote %llu samples", (unsigned long long)run->gatherer.samples);
+    prof_profile_free(profile);
+    /* Samples that no file took go into the next period's. */
+    if (!is_last && run->request.rotate && run->series.wrote && prof_gather_restart(&run->gatherer))
+        prof_cli_fail();
+}
+
+static void finish_gathering(run_state *run) {
+    gather(run, true);
+    prof_inlet_close(&run->inlet);
+    if (!run->gatherer.records && !prof_table_count(&run->gatherer.flows->warnings))
+        warn(run, "No samples came: the program ended at once, or it did not load the profiler.");
+    write_files(run, true);
+    run->is_gathering = false;
+}
+
+static void attend(run_state *run, bool dump_wanted) {
+    uint64_t now = prof_now(), rotate = run->request.rotate;
+    gather(run, false);
+    if (now >= run->end || run->gatherer.is_full) {
+        finish_gathering(run);
+        return;
+    }
+    bool is_due = now >= run->next_rotation && now < run->end - time_for_last_cuts;
+    if (now >= run->next_rotation)
+        run->next_rotation += ((now - run->next_rotation) / rotate + 1) * rotate;
+    if (is_due || dump_wanted)
+        write_files(run, false);
+}
+
+static void follow(run_state *run) {
+    uint64_t now = prof_now(), duration = run->request.duration;
+    run->next_rotation = run->request.rotate ? now + run->request.rotate : PROF_FOREVER;
+    run->end = duration ? now + duration + time_for_last_cuts : PROF_FOREVER;
+    run->gatherer.deadline = duration ? prof_clock_value(CLOCK_REALTIME) + duration : 0;
+    for (run->is_gathering = true;;) {
+        uint64_t wake = run->is_gathering
+                            ? PROF_MIN(prof_now() + reading_period, run->next_rotation)
+                            : prof_now() + 3600 * PROF_SECOND;
+        prof_child_news news = prof_child_await(&run->child, wake);
+        if (news == PROF_CHILD_ENDED)
+            break;
+        if (run->is_gathering)
+            attend(run, news == PROF_CHILD_OWN_SIGNAL);
+    }
+    if (run->is_gathering)
+        finish_gathering(run);
+}
+
+int prof_cli_run(int argc, char **argv) {
+    static run_state run;
+    prof_cli_parse(argc, argv, &run.request);
+    int status = launch(&run, argv + 1);
+    if (!status) {
+        let_go_of_pipes(&run.request);
+        follow(&run);
+    }
+    prof_inlet_close(&run.inlet);
+    prof_gather_free(&run.gatherer);
+    prof_series_free(&run.series);
+    prof_table_free(&run.said);
+    prof_request_free(&run.request);
+    return status ? status : prof_child_imitate(&run.child);
+}

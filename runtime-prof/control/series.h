@@ -1,0 +1,32 @@
+/* The files of a long run, written again and again: rotation, dumps and keep=.
+ * It serves both a program that profiles itself and rtprof run. */
+#ifndef PROF_CONTROL_SERIES_H
+#define PROF_CONTROL_SERIES_H
+
+#include "control/output.h"
+
+/* All zeros is a series with no file yet. */
+typedef struct prof_series {
+    prof_output output;
+    prof_vector batches; /* oldest first, each a prof_vector of names */
+    bool wrote;          /* whether the last write made any file */
+} prof_series;
+
+/* Fails if the request's files, filters or schedule could not work with these
+ * completed settings. */
+int prof_series_check(const prof_request *request, const prof_settings *settings);
+
+/* Writes the next batch of files, and removes the batches that keep= has no room for. */
+int prof_series_write(prof_series *series, const prof_request *request,
+                      const prof_profile *profile);
+
+/* The files stay. */
+void prof_series_free(prof_series *series);
+
+/* Each adds a part of a cut to a profile. Live memory is a level, so it is
+ * added apart from the rest, from the newest cut alone; times, calls and
+ * warnings go with the rest. */
+int prof_merge_flows(prof_profile *into, const prof_profile *cut);
+int prof_merge_levels(prof_profile *into, const prof_profile *cut);
+
+#endif

@@ -1,0 +1,156 @@
+/* RTPROF: the command to obey as the program starts, and the report at its exit.
+ * Only the process that first reads the variable, its owner, ever prints. */
+#include "preload/preload.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define VARIABLE "RTPROF="
+#define OWNER ",owner="
+
+enum { SPARE_DESCRIPTOR = 250 }; /* above those that shells and scripts pick by number */
+
+static pid_t owner;
+static bool started;
+static struct stat first_stderr;
+static int spare_stderr = -1; /* for programs that close theirs on the way out */
+
+static bool is_first_stderr(int descriptor) {
+    struct stat file;
+    return fstat(descriptor, &file) == 0 && file.st_ino == first_stderr.st_ino &&
+           file.st_dev == first_stderr.st_dev;
+}
+
+/* A child must not hold the pipe of its parent's caller open. */
+static void drop_spare_stderr(void) {
+    if (spare_stderr >= 0 && is_first_stderr(spare_stderr))
+        close(spare_stderr);
+    spare_stderr = -1;
+}
+
+/* A reader that has gone must not kill the program with SIGPIPE. */
+static void write_all(int descriptor, const char *bytes, size_t size) {
+    sigset_t pipe_signal, mask;
+    sigemptyset(&pipe_signal);
+    sigaddset(&pipe_signal, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_signal, &mask);
+    while (size > 0) {
+        ssize_t written = write(descriptor, bytes, size);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written < 0 && errno == EPIPE)
+            sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+        if (written <= 0)
+            break;
+        bytes += written;
+        size -= (size_t)written;
+    }
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+/* By now the number 2 may mean one of the program's own files. */
+static void print(const char *bytes, size_t size) {
+    if (is_first_stderr(STDERR_FILENO))
+        write_all(STDERR_FILENO, bytes, size);
+    else if (is_first_stderr(spare_stderr))
+        write_all(spare_stderr, bytes, size);
+}
+
+typedef struct reply {
+    char *text;
+    size_t size;
+} reply;
+
+static int keep_reply(void *context, const char *bytes, size_t size) {
+    reply *kept = context;
+    char *text = realloc(kept->text, kept->size + size);
+    if (!text)
+        return 1;
+    memcpy(text + kept->size, bytes, size);
+    *kept = (reply){text, kept->size + size};
+    return 0;
+}
+
+/* A failure's message is the last line of the reply, and gets the prefix. */
+static bool obey(const char *command, const char *prefix, bool aloud) {
+    reply kept = {0};
+    int status = prof_preload_command(command, aloud ? keep_reply : NULL, &kept);
+    if (kept.size) {
+        const char *line = memrchr(kept.text, '\n', kept.size - 1);
+        size_t before = !status ? kept.size : line ? (size_t)(line + 1 - kept.text) : 0;
+        print(kept.text, before);
+        print(prefix, status ? strlen(prefix) : 0);
+        print(kept.text + before, kept.size - before);
+    }
+    free(kept.text);
+    return status == 0;
+}
+
+static bool will_print(void) {
+    static const char line[] = "\nstop-prints=yes\n";
+    reply kept = {0};
+    prof_preload_command("status", keep_reply, &kept);
+    bool found = kept.size && memmem(kept.text, kept.size, line, strlen(line));
+    free(kept.text);
+    return found;
+}
+
+/* Not getenv() and setenv(): bash defines its own, which are not ready yet. And
+ * a change in place also reaches a program that reads main's third argument. */
+static char **find_variable(void) {
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncmp(*entry, VARIABLE, strlen(VARIABLE)) == 0)
+            return entry;
+    return NULL;
+}
+
+/* The process that a command of ours ends by naming, or 0. */
+static pid_t owner_in(const char *command) {
+    const char *option = strrchr(command, ',');
+    if (!option || strncmp(option, OWNER, strlen(OWNER)) != 0)
+        return 0;
+    return (pid_t)strtol(option + strlen(OWNER), NULL, 10);
+}
+
+static void begin(char **entry) {
+    char *claimed;
+    owner = owner_in(*entry);
+    if (!owner) {
+        owner = getpid();
+        if (asprintf(&claimed, "%s" OWNER "%d", *entry, (int)owner) < 0)
+            return;
+        *entry = claimed;
+    }
+    /* Under rtprof run, it is rtprof that tells of trouble. */
+    bool aloud = owner == getpid() && !strstr(*entry, ",spool=");
+    if (!aloud || fstat(STDERR_FILENO, &first_stderr) != 0)
+        owner = 0;
+    started = obey(*entry + strlen(VARIABLE), "runtime-prof: RTPROF: ", owner != 0);
+    /* With a file to write there is no report, and a daemon may let go of standard error. */
+    if (started && owner && will_print() && pthread_atfork(NULL, NULL, drop_spare_stderr) == 0)
+        spare_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, SPARE_DESCRIPTOR);
+}
+
+void prof_preload_begin(void) {
+    int saved_errno = errno;
+    char **entry = find_variable();
+    /* A set-user-ID program must not write files at its caller's word. */
+    if (entry && (*entry)[strlen(VARIABLE)] && !getauxval(AT_SECURE))
+        begin(entry);
+    errno = saved_errno;
+}
+
+void prof_preload_end(void) {
+    int saved_errno = errno;
+    if (started)
+        obey("stop", "runtime-prof: ", owner == getpid());
+    errno = saved_errno;
+}
