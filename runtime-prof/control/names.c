@@ -12,11 +12,6 @@ bool prof_name_has(const char *pattern, char letter) {
     return false;
 }
 
-bool prof_name_is_descriptor(const char *name) {
-    return strncmp(name, "/dev/std", 8) == 0 || strncmp(name, "/dev/fd/", 8) == 0 ||
-           strncmp(name, "/proc/", 6) == 0;
-}
-
 static unsigned days_in(unsigned year, unsigned month) {
     static const unsigned char days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
     bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);

@@ -14,9 +14,6 @@ typedef struct prof_naming {
 
 bool prof_name_has(const char *pattern, char letter);
 
-/* Whether it may stand for an open descriptor, as /dev/stdout does. */
-bool prof_name_is_descriptor(const char *name);
-
 int prof_name_expand(const char *pattern, const prof_naming *naming, prof_mode mode,
                      char name[PATH_MAX]);
 

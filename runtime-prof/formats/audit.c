@@ -79,8 +79,8 @@ static void survey_function(auditor *self, const prof_function *function, const 
 
 static void survey(auditor *self) {
     const uint64_t *tallies = self->audit->tallies;
-    self->samples = self->sums->whole.samples;
-    self->weight = self->sums->whole.weight;
+    self->samples = self->sums->whole.samples + tallies[PROF_TALLY_FILTERED];
+    self->weight = self->sums->whole.weight + tallies[PROF_TALLY_FILTERED_WEIGHT];
     self->lost = PROF_MAX(tallies[PROF_TALLY_LOST_BUFFER] + tallies[PROF_TALLY_LOST_MEMORY],
                           self->sums->functions[0].total.samples);
     for (uint32_t i = 0; i < prof_table_count(&self->profile->functions); i++)
@@ -95,7 +95,7 @@ static void say_title(auditor *self) {
     say(self, "%.200s", prof_mode_title(profile, self->sums->mode));
     if (profile->program)
         say(self, " of %.200s", prof_base_name(prof_string_at(profile, profile->program)));
-    say(self, ": %s", prof_show(self->unit, whole->weight).text);
+    say(self, ": %s", prof_show_finely(self->unit, whole->weight).text);
     if (strcmp(noun, "sample") != 0)
         say(self, " in %" PRIu64 " %s%s", whole->count, noun, prof_plural(whole->count));
     say(self, ", %" PRIu64 " sample%s", whole->samples, prof_plural(whole->samples));
@@ -163,7 +163,8 @@ static uint64_t truncations(const auditor *self) {
 static void say_losses(auditor *self) {
     uint64_t truncated = self->truncated ? self->truncated : truncations(self);
     uint64_t skipped = self->audit->tallies[PROF_TALLY_BACKED_OFF];
-    if (self->samples && !self->lost && !truncated)
+    /* Another producer's file does not say what it took. */
+    if (self->audit->tallies[PROF_TALLY_TAKEN] && !self->lost && !truncated)
         say(self, "No sample was lost or truncated%s.",
             self->unnamed ? "" : ", and every frame has a name");
     end_line(self, PROF_LINE_FACT);

@@ -35,6 +35,10 @@ int prof_format_write(const prof_format *format, prof_sink *sink, const prof_pro
 int prof_format_save(const prof_format *format, const char *path, const prof_profile *profile,
                      const prof_view *view);
 
+/* Whether the path is one like /dev/stdout. That may lead to a plain file, but
+ * one which the process has open and goes on writing, so it is never replaced. */
+bool prof_name_is_descriptor(const char *path);
+
 /* Reads pprof, gzipped or plain, or folded stacks. */
 int prof_profile_parse(const void *bytes, size_t size, prof_profile **profile);
 

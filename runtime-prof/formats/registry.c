@@ -11,6 +11,7 @@ static const prof_format formats[] = {
     {"graph", ".txt", prof_write_graph, false},
     {"hot", ".txt", prof_write_hot_spots, false},
     {"folded", ".folded", prof_write_folded, false},
+    {"pprof", ".pb.gz", prof_write_pprof, true},
     {"html", ".html", prof_write_html, false},
     {"speedscope", ".speedscope.json", prof_write_speedscope, false},
     {"jfr", ".jfr", prof_write_jfr, true},

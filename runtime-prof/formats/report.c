@@ -2,7 +2,6 @@
  * parts, so a stored profile gives the same bytes as the live one. */
 #include "formats/report.h"
 
-#include "formats/audit.h"
 #include "formats/text.h"
 
 #include <stdlib.h>
@@ -45,7 +44,7 @@ static void write_wrapped(const prof_section *section, const char *text, size_t 
     }
 }
 
-static void write_audit_line(void *context, prof_line_kind kind, const char *text) {
+void prof_write_audit_line(void *context, prof_line_kind kind, const char *text) {
     static const char warning[] = "Warning: ";
     const prof_section *section = context;
     if (kind == PROF_LINE_WARNING) {
@@ -120,7 +119,7 @@ static int write_section(prof_section *section, bool first, size_t default_rows,
     if (!status)
         status = rank_functions(section, default_rows);
     if (!status)
-        status = prof_audit_lines(&section->sums, first, write_audit_line, section);
+        status = prof_audit_lines(&section->sums, first, prof_write_audit_line, section);
     if (status || !section->count)
         return status;
     if (section->view->value == PROF_VALUE_COUNT)

@@ -3,6 +3,7 @@
 #ifndef PROF_FORMATS_REPORT_H
 #define PROF_FORMATS_REPORT_H
 
+#include "formats/audit.h"
 #include "formats/formats.h"
 #include "formats/names.h"
 #include "formats/units.h"
@@ -29,6 +30,9 @@ typedef struct prof_section {
 /* Calls write_body for each mode that has a row. */
 int prof_write_sections(prof_sink *sink, const prof_profile *profile, const prof_view *view,
                         size_t default_rows, int (*write_body)(const prof_section *section));
+
+/* Wraps the line to the terminal. Its context is a section. */
+prof_line_reader prof_write_audit_line;
 
 /* An amount and its share of whole, in prof_cell_width() columns. */
 void prof_write_cell(const prof_section *section, uint64_t amount, uint64_t whole);

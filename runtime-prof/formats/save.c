@@ -120,8 +120,7 @@ static int replace(job *self, const char *target, mode_t permissions) {
     return status;
 }
 
-/* These may lead to a plain file, which the process has open and goes on writing. */
-static bool names_a_descriptor(const char *path) {
+bool prof_name_is_descriptor(const char *path) {
     static const char *const prefixes[] = {"/dev/std", "/dev/fd/", "/proc/"};
     for (size_t i = 0; i < PROF_COUNT_OF(prefixes); i++)
         if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
@@ -135,7 +134,7 @@ int prof_format_save(const prof_format *format, const char *path, const prof_pro
     struct stat old;
     if (stat(path, &old) != 0)
         return replace(&self, path, 0666);
-    if (!S_ISREG(old.st_mode) || names_a_descriptor(path))
+    if (!S_ISREG(old.st_mode) || prof_name_is_descriptor(path))
         return write_in_place(&self);
     /* A symbolic link stays, and a private file stays private. */
     char *target = realpath(path, NULL);

@@ -27,7 +27,7 @@ static prof_shown show_digits(double number, int decimals, const char *suffix) {
     return shown;
 }
 
-prof_shown prof_show(prof_unit unit, uint64_t value) {
+static prof_shown show_scaled(prof_unit unit, uint64_t value, bool finely) {
     static const char suffixes[][6][5] = {
         [PROF_UNIT_NANOSECONDS] = {" ns", " us", " ms", " s"},
         [PROF_UNIT_BYTES] = {" B", " KiB", " MiB", " GiB", " TiB"},
@@ -37,11 +37,20 @@ prof_shown prof_show(prof_unit unit, uint64_t value) {
     size_t power = 0;
     for (; number >= step - 0.5 && suffixes[unit][power + 1][0]; power++)
         number /= step;
+    int decimals = finely ? 2 : (number < 99.95) + (number < 9.995);
     if (power)
-        return show_digits(number, (number < 99.95) + (number < 9.995), suffixes[unit][power]);
+        return show_digits(number, decimals, suffixes[unit][power]);
     prof_shown shown;
     snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", value, value ? suffixes[unit][0] : "");
     return shown;
+}
+
+prof_shown prof_show(prof_unit unit, uint64_t value) {
+    return show_scaled(unit, value, false);
+}
+
+prof_shown prof_show_finely(prof_unit unit, uint64_t value) {
+    return show_scaled(unit, value, true);
 }
 
 prof_shown prof_show_percent(uint64_t part, uint64_t whole) {

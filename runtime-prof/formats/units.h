@@ -16,6 +16,9 @@ prof_unit prof_unit_of(const prof_profile *profile, prof_mode mode, prof_value v
 /* Three digits of a time or size, as "1.20 s", "340 us" or "12.5 MiB"; all those of a count. */
 prof_shown prof_show(prof_unit unit, uint64_t value);
 
+/* With two decimals however large it is, as "240.29 s": for a grand total. */
+prof_shown prof_show_finely(prof_unit unit, uint64_t value);
+
 /* As "60.0%"; "0.0%" of a whole of 0. */
 prof_shown prof_show_percent(uint64_t part, uint64_t whole);
 

@@ -147,8 +147,8 @@ static bool reshapes(const prof_view *view) {
 static void copy_sample(viewer *self, prof_sample sample, const prof_amount *amount) {
     prof_profile *to = self->copier.to;
     if (!is_chosen(self, &sample)) {
-        to->audits[sample.mode].tallies[PROF_TALLY_TAKEN] = 0;
-        to->audits[sample.mode].tallies[PROF_TALLY_USED] = 0;
+        to->audits[sample.mode].tallies[PROF_TALLY_FILTERED] += amount->samples;
+        to->audits[sample.mode].tallies[PROF_TALLY_FILTERED_WEIGHT] += amount->weight;
         return;
     }
     sample.stack = reshapes(self->view) ? reshape_stack(self, &sample)

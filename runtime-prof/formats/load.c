@@ -1,0 +1,101 @@
+/* Reading a stored profile. Its first bytes choose one reader, whose error is
+ * then the answer: trying each in turn would hide the real cause. */
+#include "formats/formats.h"
+
+#include "formats/gzip.h"
+#include "formats/pprof.h"
+#include "formats/reading.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int refuse_size(void) {
+    return prof_fail(PROF_ERROR_FORMAT, "too large: the limit is %d MiB", PROF_LIMIT_FILE >> 20);
+}
+
+/* Every pprof file has a NUL, the length of its first string. One cut short
+ * before that still has the byte that opens its first message's first field. */
+static bool is_text(const unsigned char *bytes, size_t size) {
+    return !memchr(bytes, '\b', PROF_MIN(size, 16)) && !memchr(bytes, 0, size);
+}
+
+static bool begins_like_pprof(unsigned char key) {
+    unsigned tag = key >> 3;
+    bool has_length =
+        (tag >= PROFILE_SAMPLE_TYPE && tag <= PROFILE_STRING) || tag == PROFILE_PERIOD_TYPE;
+    if (tag == PROFILE_COMMENT && (key & 7) == 2)
+        return true;
+    return tag >= 1 && tag <= PROFILE_DEFAULT_TYPE && (key & 7) == (has_length ? 2 : 0);
+}
+
+static int read_unpacked(prof_profile *profile, const unsigned char *bytes, size_t size) {
+    if (size == 0)
+        return prof_fail(PROF_ERROR_FORMAT, "it is empty");
+    if (is_text(bytes, size))
+        return prof_read_folded(profile, (const char *)bytes, size);
+    if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
+        return prof_fail(PROF_ERROR_FORMAT, "it is UTF-16 text: save folded stacks as UTF-8");
+    if (!begins_like_pprof(bytes[0]))
+        return prof_fail(PROF_ERROR_FORMAT,
+                         "unknown format: it is neither pprof nor folded stacks");
+    return prof_read_pprof(profile, bytes, size);
+}
+
+int prof_profile_parse(const void *bytes, size_t size, prof_profile **profile) {
+    unsigned char *unpacked = NULL;
+    int status = size > PROF_LIMIT_FILE ? refuse_size() : PROF_OK;
+    if (!status && prof_is_gzip(bytes, size))
+        status = prof_gunzip(bytes, size, PROF_LIMIT_FILE, &unpacked, &size);
+    *profile = status ? NULL : prof_profile_new();
+    if (*profile)
+        status = read_unpacked(*profile, unpacked ? unpacked : bytes, size);
+    else if (!status)
+        status = PROF_ERROR_MEMORY;
+    free(unpacked);
+    if (status) {
+        prof_profile_free(*profile);
+        *profile = NULL;
+    }
+    return status;
+}
+
+/* A pipe has no size, and a file may grow, so the limit is checked as the bytes come. */
+static int read_all(int descriptor, prof_vector *bytes) {
+    enum { STEP = 64 << 10 };
+    struct stat file;
+    size_t room = fstat(descriptor, &file) == 0 && file.st_size > 0 ? (size_t)file.st_size : STEP;
+    if (room > PROF_LIMIT_FILE)
+        return refuse_size();
+    for (size_t used = 0;;) {
+        if (used == bytes->count && !prof_vector_grow(bytes, 1, used ? STEP : room + 1))
+            return prof_fail_memory();
+        ssize_t got = read(descriptor, (char *)bytes->items + used, bytes->count - used);
+        if (got < 0 && errno != EINTR)
+            return prof_fail(PROF_ERROR_SYSTEM, "%m");
+        used += got > 0 ? (size_t)got : 0;
+        if (used > PROF_LIMIT_FILE)
+            return refuse_size();
+        if (got == 0) {
+            bytes->count = used;
+            return PROF_OK;
+        }
+    }
+}
+
+int prof_profile_load(const char *path, prof_profile **profile) {
+    *profile = NULL;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (descriptor < 0)
+        return prof_fail(PROF_ERROR_SYSTEM, "cannot read %s: %m", path);
+    prof_vector bytes = {0};
+    int status = read_all(descriptor, &bytes);
+    close(descriptor);
+    if (!status)
+        status = prof_profile_parse(bytes.items, bytes.count, profile);
+    prof_vector_free(&bytes);
+    return status ? prof_fail(status, "cannot read %s: %s", path, prof_error()) : PROF_OK;
+}
