@@ -1,4 +1,5 @@
-/* The native unwinder. Async-signal-safe, except where a function says otherwise. */
+/* The native unwinder. Async-signal-safe, except where a function says otherwise.
+ * A walk keeps errno and uses under 2 KiB of stack. */
 #ifndef PROF_CAPTURE_UNWIND_H
 #define PROF_CAPTURE_UNWIND_H
 
@@ -28,8 +29,9 @@ typedef struct prof_registers {
  * walk at a time uses it. */
 typedef struct prof_stack_memory {
     uintptr_t low, high; /* the thread's own stack, as far as it is proven readable */
-    uintptr_t fiber_low,
-        fiber_high; /* the fiber that the host says is current; set by the caller */
+    /* The fiber that the host says is current; set by the caller. */
+    uintptr_t fiber_low, fiber_high;
+    uintptr_t hole; /* an unreadable page below low: nothing under it is the thread's stack */
 } prof_stack_memory;
 
 typedef enum prof_unwind_end {

@@ -1,0 +1,243 @@
+/* Names frames. A module's symbols are read when a frame first needs them, and
+ * each frame is looked up once, however many profiles it comes to be in. */
+#include "symbols/native.h"
+
+#include "capture/unwind.h"
+#include "symbols/module_file.h"
+#include "symbols/symbol_table.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The C++ runtime's, if the process has one. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+extern char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status)
+    __attribute__((weak, visibility("default")));
+
+typedef struct module_names {
+    char *path;
+    prof_symbol_table symbols;
+    uint64_t stubs_low, stubs_high;
+    char *table_copy;    /* of the unwind table, once the module is unloaded */
+    prof_eh_table table; /* within the copy */
+    uintptr_t table_shift;
+    int trouble; /* the errno that kept the file's symbols from us */
+    bool is_read;
+} module_names;
+
+typedef struct frame_name {
+    uint64_t start; /* of the function, in the file */
+    uint32_t name;  /* in names */
+    bool unnamed, is_set;
+} frame_name;
+
+static prof_table modules = {.value_size = sizeof(module_names)};
+static prof_table frames = {.value_size = sizeof(frame_name)};
+static prof_table names;
+
+static void *value_for(prof_table *table, const void *key, size_t size) {
+    uint32_t number = prof_table_add(table, key, size);
+    return number == PROF_ABSENT ? NULL : prof_table_value(table, number);
+}
+
+/* ---- Modules ---- */
+
+static bool read_exports(const prof_module *module, module_names *known) {
+    prof_elf image = {
+        .descriptor = -1, .image = module->start, .size = module->end - module->start};
+    bool done = module->dynamic && prof_module_is_loaded(module, true) &&
+                prof_symbols_read_loaded(&known->symbols, &image, module->dynamic, module->bias);
+    if (done && !prof_module_is_loaded(module, true))
+        prof_symbols_free(&known->symbols);
+    return done;
+}
+
+/* A table that is absent is no trouble: the file is merely stripped. */
+static bool read_table(const prof_module *module, module_names *known, const prof_elf *elf,
+                       uint32_t type) {
+    if (prof_symbols_read(&known->symbols, elf, type, module->start - module->bias,
+                          module->permanent))
+        return true;
+    known->trouble = errno == ENOENT ? known->trouble : errno;
+    return false;
+}
+
+static bool read_debug_file(const prof_module *module, module_names *known, const prof_elf *elf) {
+    prof_elf debug;
+    if (!prof_module_open_debug(module, known->path, elf, &debug))
+        return false;
+    bool done = read_table(module, known, &debug, SHT_SYMTAB);
+    prof_elf_close(&debug);
+    if (done)
+        known->trouble = 0;
+    return done;
+}
+
+static void read_symbols(const prof_module *module, module_names *known) {
+    prof_elf elf = {.descriptor = -1};
+    prof_symbols_free(&known->symbols);
+    known->trouble = 0;
+    if (!prof_module_is_vdso(module) && !prof_module_open(module, known->path, &elf))
+        known->trouble = errno;
+    if (!read_table(module, known, &elf, SHT_SYMTAB) && !read_debug_file(module, known, &elf) &&
+        !read_table(module, known, &elf, SHT_DYNSYM))
+        read_exports(module, known);
+    prof_stubs_range(&elf, &known->stubs_low, &known->stubs_high);
+    prof_elf_close(&elf);
+    /* These may pass, so the next frame tries again. */
+    known->is_read =
+        known->trouble != ENOMEM && known->trouble != EMFILE && known->trouble != ENFILE;
+}
+
+static module_names *names_of(uint32_t number) {
+    const prof_module *module = prof_module_at(number);
+    module_names *known = value_for(&modules, &number, sizeof number);
+    if (known && !known->path)
+        known->path = prof_module_path(module);
+    if (!known || !known->path)
+        return NULL;
+    if (!known->is_read)
+        read_symbols(module, known);
+    return known;
+}
+
+/* ---- Code that no symbol covers ---- */
+
+/* All of the table is relative to itself, so a copy describes code that is shifted with it. */
+static void copy_table(const prof_module *module, module_names *known) {
+    const prof_eh_table *table = &module->table;
+    size_t size = table->high - table->base;
+    prof_elf elf;
+    if (table->base < table->low || table->base >= table->high ||
+        table->count > (table->high - table->index) / sizeof(prof_eh_entry) ||
+        !prof_module_open(module, known->path, &elf))
+        return;
+    const Elf64_Shdr *header = prof_elf_section(&elf, ".eh_frame_hdr");
+    known->table_copy = header ? prof_elf_load(&elf, header->sh_offset, size) : NULL;
+    prof_elf_close(&elf);
+    uintptr_t low = (uintptr_t)known->table_copy;
+    known->table_shift = low - table->base;
+    if (low)
+        known->table =
+            (prof_eh_table){low, table->index + known->table_shift, table->count, low, low + size};
+}
+
+/* By the unwind table, or the address itself where that has nothing. */
+static uintptr_t function_start(const prof_module *module, module_names *known, uintptr_t address) {
+    prof_cursor cursor;
+    prof_eh_function function;
+    bool found = prof_eh_find(&module->table, address, !module->permanent, &cursor, &function);
+    if (prof_module_is_loaded(module, true))
+        return found ? function.start : address;
+    if (!known->table_copy)
+        copy_table(module, known);
+    found = prof_eh_find(&known->table, address + known->table_shift, false, &cursor, &function);
+    return found ? function.start - known->table_shift : address;
+}
+
+static bool find_stub(const prof_module *module, const module_names *known, uint64_t address,
+                      uint64_t *start, char *name) {
+    prof_elf elf;
+    if (address < known->stubs_low || address >= known->stubs_high ||
+        !prof_module_open(module, known->path, &elf))
+        return false;
+    bool found = prof_stubs_find(&elf, &known->symbols, address, start, name);
+    prof_elf_close(&elf);
+    return found;
+}
+
+/* ---- Frames ---- */
+
+static uint32_t keep_name(char *name) {
+    enum { LONGEST_DEMANGLED = 1024 }; /* the demangler's stack grows with the name */
+    char *suffix = strchr(name, '@');
+    char *plain = NULL;
+    if (__cxa_demangle && name[0] == '_' && name[1] == 'Z' && strlen(name) <= LONGEST_DEMANGLED) {
+        if (suffix)
+            *suffix = '\0';
+        plain = __cxa_demangle(name, NULL, NULL, NULL);
+        if (plain)
+            snprintf(name, PROF_SYMBOL_NAME_SIZE, "%s%s", plain, suffix ? "@plt" : "");
+        else if (suffix)
+            *suffix = '@';
+    }
+    free(plain);
+    return prof_table_add(&names, name, strlen(name));
+}
+
+static void look_up(const prof_module *module, module_names *known, uintptr_t address,
+                    frame_name *found) {
+    char name[PROF_SYMBOL_NAME_SIZE];
+    uint64_t in_file = address - module->bias;
+    found->unnamed = false;
+    if (!prof_symbols_find(&known->symbols, in_file, &found->start, name) &&
+        !find_stub(module, known, in_file, &found->start, name)) {
+        /* Assembly often gives its symbols no size. */
+        uint64_t start = function_start(module, known, address) - module->bias;
+        found->unnamed = !prof_symbols_find(&known->symbols, start, &found->start, name) ||
+                         found->start != start;
+        found->start = start;
+    }
+    if (found->unnamed) {
+        const char *slash = strrchr(known->path, '/');
+        snprintf(name, sizeof name, "%s+0x%" PRIx64, slash ? slash + 1 : known->path, found->start);
+    }
+    found->name = keep_name(name);
+    found->is_set = found->name != PROF_ABSENT && known->is_read;
+}
+
+static void warn(prof_profile *profile, const module_names *known) {
+    errno = known->trouble;
+    if (known->trouble == ESTALE)
+        prof_add_warning(profile,
+                         "%s was replaced on disk after it was loaded, so some of its "
+                         "functions have no name",
+                         known->path);
+    else if (known->trouble)
+        prof_add_warning(profile, "cannot read symbols from %s (%m), so some have no name",
+                         known->path);
+    if (prof_modules_overflowed())
+        prof_add_warning(profile, "too many different libraries have been loaded: stacks end at "
+                                  "the latest ones, which have no names");
+}
+
+uint32_t prof_native_locate(prof_profile *profile, uint64_t frame) {
+    const prof_module *module = prof_module_at(PROF_FRAME_MODULE(frame));
+    uintptr_t address = PROF_FRAME_ADDRESS(frame);
+    module_names *known = names_of(PROF_FRAME_MODULE(frame));
+    frame_name *found = known ? value_for(&frames, &frame, sizeof frame) : NULL;
+    if (found && !found->is_set)
+        look_up(module, known, address, found);
+    if (!found || found->name == PROF_ABSENT) {
+        profile->failed = true;
+        return 0;
+    }
+    warn(profile, known);
+    char id[2 * PROF_BUILD_ID_SIZE + 1];
+    prof_module_build_id(module, id);
+    prof_mapping mapping = {module->code_start, module->code_end, module->code_offset,
+                            prof_add_string(profile, known->path), prof_add_string(profile, id)};
+    prof_function function = {.name = prof_add_string(profile, prof_table_key(&names, found->name)),
+                              .module = mapping.path,
+                              .kind = PROF_KIND_NATIVE,
+                              .unnamed = found->unnamed};
+    prof_location location = {.address = address,
+                              .function = prof_add_function(profile, &function),
+                              .mapping = prof_add_mapping(profile, &mapping),
+                              .offset = (uint32_t)(address - module->bias - found->start)};
+    return prof_add_location(profile, &location);
+}
+
+void prof_native_forget(void) {
+    for (uint32_t i = 0; i < prof_table_count(&modules); i++) {
+        module_names *known = prof_table_value(&modules, i);
+        prof_symbols_free(&known->symbols);
+        free(known->path);
+        free(known->table_copy);
+    }
+    prof_table_free(&modules);
+    prof_table_free(&frames);
+    prof_table_free(&names);
+}
