@@ -7,7 +7,7 @@
 /* ---- Records ---- */
 
 uintptr_t prof_eh_read_header(prof_cursor *cursor, prof_eh_table *table) {
-    enum { VERSION = 1, RELATIVE_INT32 = 0x3b };
+    enum { KNOWN_VERSION = 1, RELATIVE_INT32 = 0x3b };
     table->base = cursor->at;
     uint8_t version = prof_cursor_byte(cursor);
     uint8_t frames_encoding = prof_cursor_byte(cursor);
@@ -15,7 +15,7 @@ uintptr_t prof_eh_read_header(prof_cursor *cursor, prof_eh_table *table) {
     uint8_t index_encoding = prof_cursor_byte(cursor);
     uintptr_t frames = prof_cursor_pointer(cursor, frames_encoding);
     size_t count = prof_cursor_pointer(cursor, count_encoding);
-    if (cursor->failed || version != VERSION || index_encoding != RELATIVE_INT32 ||
+    if (cursor->failed || version != KNOWN_VERSION || index_encoding != RELATIVE_INT32 ||
         count > (cursor->high - cursor->at) / sizeof(prof_eh_entry))
         return 0;
     table->index = cursor->at;
