@@ -25,7 +25,7 @@ typedef struct prof_cache_entry {
 
 typedef struct prof_rule_cache {
     _Atomic uint32_t index[1 << PROF_CACHE_BUCKET_BITS][PROF_CACHE_WAYS]; /* a tag and a place */
-    prof_cache_entry entries[PROF_CACHE_ENTRIES + 1]; /* the last stays empty */
+    prof_cache_entry entries[PROF_CACHE_ENTRIES + 1];                     /* the last stays empty */
     _Atomic uint32_t added;
 } prof_rule_cache;
 

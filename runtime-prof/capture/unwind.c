@@ -108,11 +108,11 @@ __attribute__((noinline)) static bool step_with_register(walk *state, prof_rule 
     prof_unwinder *unwinder = &state->unwinder;
     prof_native_frame frame = state->origin;
     unwinder->extra = unwinder->missing;
-    while (frame.sp <= state->frame.sp &&
-           (frame.sp != state->frame.sp || frame.pc != state->frame.pc) &&
-           prof_step_by_rule(unwinder, prof_rule_for(unwinder, prof_native_address(&frame)),
-                             &frame) &&
-           !frame.context)
+    while (
+        frame.sp <= state->frame.sp &&
+        (frame.sp != state->frame.sp || frame.pc != state->frame.pc) &&
+        prof_step_by_rule(unwinder, prof_rule_for(unwinder, prof_native_address(&frame)), &frame) &&
+        !frame.context)
         continue;
     bool done = frame.sp == state->frame.sp && prof_step_by_rule(unwinder, rule, &frame);
     if (done)

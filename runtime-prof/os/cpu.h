@@ -18,7 +18,7 @@ enum {
     PROF_CPU_PC = 16,
     PROF_CPU_HAS_LINK = 0,       /* whether a call leaves its return address in a register */
     PROF_CPU_SIGNAL_CONTEXT = 0, /* from sp in a signal trampoline to the ucontext_t */
-    PROF_CPU_INDIRECT = 37 /* the type of a relocation that calls a resolver */
+    PROF_CPU_INDIRECT = 37       /* the type of a relocation that calls a resolver */
 };
 
 /* Where a ucontext_t holds a register, which is at most PROF_CPU_PC. */

@@ -1,0 +1,198 @@
+/* Turns what the code map and the perf map know into locations. */
+#include "symbols/generated.h"
+
+#include "os/clock.h"
+#include "profile/copy.h"
+#include "symbols/code_map.h"
+#include "symbols/perf_map.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static prof_perf_map followed; /* open if it has a path */
+static uint64_t forgotten;
+static bool is_started;
+
+/* Nanoseconds since 1970, or 0 if unknown. */
+static uint64_t process_start_time(void) {
+    enum { START_FIELD = 22, NAME_FIELD = 2 };
+    char text[1024];
+    int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    ssize_t size = read(file, text, sizeof text - 1);
+    close(file);
+    text[PROF_MAX(size, 0)] = '\0';
+    const char *at = strrchr(text, ')');
+    for (int field = NAME_FIELD; at && field < START_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    uint64_t since_boot =
+        at ? strtoull(at, NULL, 10) * (PROF_SECOND / (uint64_t)sysconf(_SC_CLK_TCK)) : 0;
+    uint64_t boot = prof_clock_value(CLOCK_REALTIME) - prof_clock_value(CLOCK_BOOTTIME);
+    return since_boot ? boot + since_boot : 0;
+}
+
+void prof_generated_start(const char *path, void (*wake)(void)) {
+    prof_perf_map_close(&followed);
+    prof_perf_map_open(&followed, getpid(), path, process_start_time());
+    prof_code_map_start(wake);
+    forgotten = 0;
+    is_started = true;
+}
+
+void prof_generated_stop(void) {
+    prof_code_map_stop();
+    prof_perf_map_close(&followed);
+    is_started = false;
+}
+
+void prof_generated_refresh(prof_profile *profile) {
+    if (followed.path)
+        prof_perf_map_read(&followed, profile);
+    else if (is_started)
+        prof_add_warning(profile, "the perf map is not followed: memory ran out");
+    if (prof_code_map_has_dropped())
+        prof_add_warning(profile, "generated code came and went faster than samples were "
+                                  "collected, so some of it has no name");
+}
+
+void prof_generated_forget(uint64_t before) {
+    prof_code_map_forget(before);
+    if (followed.past.ranges.count)
+        forgotten = PROF_MAX(forgotten, before);
+    prof_past_forget(&followed.past, before);
+}
+
+static prof_location named(prof_profile *profile, uintptr_t address, uintptr_t start,
+                           const char *name, bool unnamed) {
+    prof_function function = {
+        .name = prof_add_string(profile, name), .kind = PROF_KIND_GENERATED, .unnamed = unnamed};
+    return (prof_location){.address = address,
+                           .function = prof_add_function(profile, &function),
+                           .offset = (uint32_t)(address - start)};
+}
+
+static uint32_t add_named(prof_profile *profile, uintptr_t address, uintptr_t start,
+                          const char *name, bool unnamed) {
+    prof_location location = named(profile, address, start, name, unnamed);
+    return prof_add_location(profile, &location);
+}
+
+uint32_t prof_generated_locate(prof_profile *profile, uintptr_t address, uint64_t time) {
+    char name[PROF_CODE_NAME_SIZE];
+    uintptr_t start;
+    bool ambiguous;
+    if (prof_code_map_find(address, time, &start, name))
+        return add_named(profile, address, start, name, false);
+    const prof_range *entry = prof_perf_map_find(&followed, address, time, &ambiguous);
+    /* What an entry replaced may have been forgotten by now. */
+    if (!entry || (time < forgotten && entry->born))
+        return PROF_ABSENT;
+    if (!ambiguous)
+        return add_named(profile, address, entry->start, entry->name->text, false);
+    prof_add_warning(profile, "[replaced code] stands for addresses that the perf map gave a new "
+                              "name just as they were sampled: either name could be wrong");
+    return prof_add_mark(profile, "[replaced code]");
+}
+
+uint32_t prof_generated_unnamed(prof_profile *profile, uintptr_t address) {
+    char name[32];
+    snprintf(name, sizeof name, "anonymous+0x%" PRIxPTR, address);
+    return add_named(profile, address, address, name, true);
+}
+
+/* ---- Naming late ---- */
+
+typedef struct late_naming {
+    prof_perf_map map;
+    bool has_named;
+} late_naming;
+
+static bool is_anonymous(const prof_function *function) {
+    return function->kind == PROF_KIND_GENERATED && function->unnamed;
+}
+
+static bool has_anonymous(const prof_profile *profile) {
+    for (uint32_t i = 0; i < prof_table_count(&profile->functions); i++)
+        if (is_anonymous(prof_function_at(profile, i)))
+            return true;
+    return false;
+}
+
+static void name_location(void *context, prof_profile *to, prof_location *location) {
+    late_naming *late = context;
+    const prof_range *entry = prof_ranges_find(late->map.tree, location->address);
+    if (entry && is_anonymous(prof_function_at(to, location->function))) {
+        *location = named(to, location->address, entry->start, entry->name->text, false);
+        late->has_named = true;
+    }
+}
+
+static void copy_naming(prof_profile *to, const prof_profile *from, uint32_t process,
+                        late_naming *late) {
+    prof_copier plain = {.to = to, .from = from};
+    prof_copier naming = {.to = to, .from = from, .edit = name_location, .context = late};
+    prof_copy_header(&plain);
+    for (uint32_t i = 0; i < prof_table_count(&from->samples); i++) {
+        const prof_sample *sample = prof_sample_at(from, i);
+        uint32_t owner = prof_context_at(from, sample->context)->process;
+        prof_sample copy = prof_copy_sample(owner == process || !owner ? &naming : &plain, sample);
+        prof_add_sample(to, &copy, prof_amount_at(from, i));
+    }
+    prof_copier_free(&plain);
+    prof_copier_free(&naming);
+}
+
+static int replace_by_named(prof_profile **profile, int process, late_naming *late) {
+    prof_profile *copy = prof_profile_new();
+    if (!copy)
+        return PROF_ERROR_MEMORY;
+    copy_naming(copy, *profile, (uint32_t)process, late);
+    if (late->has_named)
+        prof_add_warning(copy,
+                         "some names were read from %s only after their samples were taken, "
+                         "and may be stale if code was moved or replaced",
+                         late->map.path);
+    bool failed = copy->failed;
+    prof_profile_free(failed ? copy : *profile);
+    if (failed)
+        return prof_fail_memory();
+    *profile = copy;
+    return 0;
+}
+
+int prof_generated_name_late(prof_profile **profile, int process, const char *path) {
+    bool is_own = process == getpid();
+    late_naming late = {0};
+    if (!has_anonymous(*profile))
+        return 0;
+    if (!prof_perf_map_open(&late.map, process, path,
+                            is_own ? process_start_time() : (*profile)->start_time))
+        return prof_fail_memory();
+    /* A map that has not changed since the profile began has already given all it can. */
+    if (!late.map.stale_bytes) {
+        /* This process may have appended to an earlier one's lines. */
+        if (is_own)
+            prof_perf_map_skip_stale(&late.map, &followed);
+        prof_perf_map_read(&late.map, *profile);
+    }
+    if (late.map.reading.held)
+        prof_add_warning(*profile, "the last line of the perf map %s has no end, and is skipped",
+                         late.map.path);
+    int status = late.map.tree ? replace_by_named(profile, process, &late) : 0;
+    prof_perf_map_close(&late.map);
+    return status;
+}
+
+void prof_generated_before_fork(void) {
+    prof_code_map_before_fork();
+}
+
+void prof_generated_after_fork(bool in_child) {
+    prof_code_map_after_fork(in_child);
+    if (in_child)
+        prof_generated_stop();
+}
