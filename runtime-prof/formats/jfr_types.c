@@ -94,6 +94,7 @@ static const declaration declarations[] = {
     {"profiler.Log", "Profiler Message", {START, MESSAGE}},
     {"jdk.jfr.Label", "", {VALUE}},
     {"jdk.jfr.Category", "", {VALUES}},
+    {"jdk.jfr.ContentType", "", {0}},
     {"jdk.jfr.Timestamp", "", {VALUE}},
     {"jdk.jfr.Timespan", "", {VALUE}},
     {"jdk.jfr.DataAmount", "", {VALUE}},
@@ -142,8 +143,9 @@ static void write_id(tree *out, const char *key, prof_jfr_type type) {
 }
 
 static void write_annotation(tree *out, prof_jfr_type type, const char *value) {
-    begin_element(out, "annotation", 2);
+    begin_element(out, "annotation", value ? 2 : 1);
     write_id(out, "class", type);
+    if (value)
     write_attribute(out, type == PROF_JFR_CATEGORY ? "value-0" : "value", value);
     prof_jfr_number(out->sink, 0);
 }
@@ -177,7 +179,9 @@ static void write_type(tree *out, prof_jfr_type type) {
     if (type >= PROF_JFR_EXECUTION)
         write_attribute(out, "superType", event ? "jdk.jfr.Event" : "java.lang.annotation.Annotation");
     size_t count = strlen((const char *)declared->fields);
-    prof_jfr_number(out->sink, count + (event ? 2 : 0));
+    prof_jfr_number(out->sink, count + (event ? 2 : type >= PROF_JFR_TIMESTAMP));
+    if (type >= PROF_JFR_TIMESTAMP)
+        write_annotation(out, PROF_JFR_CONTENT_TYPE, NULL);
     for (size_t i = 0; i < count; i++)
         write_field(out, &fields[declared->fields[i]], event);
     if (event) {

@@ -33,6 +33,7 @@ typedef enum prof_jfr_type {
     /* Annotations. */
     PROF_JFR_LABEL,
     PROF_JFR_CATEGORY,
+    PROF_JFR_CONTENT_TYPE,
     PROF_JFR_TIMESTAMP,
     PROF_JFR_TIMESPAN,
     PROF_JFR_DATA_AMOUNT,

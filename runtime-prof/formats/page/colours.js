@@ -3,7 +3,7 @@ import { comparison, verdictOf } from './model.js';
 
 export const KINDS = ['Native', 'Guest', 'Generated', 'Marker'];
 // For each kind: the middle hue, how far a function's own strays from it, and the saturation.
-const KIND_HUES = [[212, 20, 62], [29, 13, 94], [140, 20, 50], [225, 0, 7]];
+const KIND_HUES = [[207, 15, 60], [32, 13, 94], [140, 20, 50], [225, 0, 7]];
 
 export const theme = {};
 const functionColours = new Map();
