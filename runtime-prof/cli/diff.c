@@ -37,7 +37,8 @@ static const prof_format *output_format(const prof_request *request, size_t inde
         if (strcmp(format->name, as_page.name) == 0)
             return &as_page;
     }
-    prof_fail(PROF_ERROR_ARGUMENT, "cannot write a diff as %s: its formats are flat (.txt) and html (.html)",
+    prof_fail(PROF_ERROR_ARGUMENT,
+              "cannot write a diff as %s: its formats are flat (.txt) and html (.html)",
               request->format ? request->format : path);
     return NULL;
 }
@@ -54,8 +55,12 @@ static int load(const prof_request *request, const char *path, prof_profile **ch
 
 static int write_output(const prof_request *request, size_t index, const prof_diff *diff) {
     const prof_view *asked = &request->view;
-    prof_diff_view shown = {{.value = asked->value, .sort = asked->sort, .order = asked->order,
-                             .max_rows = asked->max_rows, .min_percent = asked->min_percent}, diff};
+    prof_diff_view shown = {{.value = asked->value,
+                             .sort = asked->sort,
+                             .order = asked->order,
+                             .max_rows = asked->max_rows,
+                             .min_percent = asked->min_percent},
+                            diff};
     const prof_format *format = output_format(request, index);
     const char *path = output_path(request, index);
     if (path)
@@ -74,8 +79,8 @@ static void name_regression(const prof_diff *diff, prof_mode mode, regression fo
     prof_cli_say("%s: %s grew from %s to %s %s (%s)", prof_mode_name(mode),
                  prof_string_at(diff->joint, function->name),
                  prof_show_diff_value(diff, mode, found.change->value[PROF_BEFORE]).text,
-                 prof_show_diff_value(diff, mode, found.change->value[PROF_AFTER]).text, found.column,
-                 prof_show_growth(found.change).text);
+                 prof_show_diff_value(diff, mode, found.change->value[PROF_AFTER]).text,
+                 found.column, prof_show_growth(found.change).text);
 }
 
 static bool fails(const prof_request *request, const prof_diff *diff, prof_mode mode,
@@ -85,12 +90,14 @@ static bool fails(const prof_request *request, const prof_diff *diff, prof_mode 
 }
 
 /* Names the first few. Growth in a function's own code comes first, as the likelier cause. */
-static size_t count_regressions(const prof_request *request, const prof_diff *diff, prof_mode mode) {
+static size_t count_regressions(const prof_request *request, const prof_diff *diff,
+                                prof_mode mode) {
     const prof_diff_row *rows = diff->modes[mode].rows.items;
     size_t count = 0;
     for (int own = 1; own >= 0; own--) {
         for (size_t i = 0; i < diff->modes[mode].rows.count; i++) {
-            regression found = {own ? &rows[i].self : &rows[i].total, own ? "self" : "total", rows[i].function};
+            regression found = {own ? &rows[i].self : &rows[i].total, own ? "self" : "total",
+                                rows[i].function};
             if (!fails(request, diff, mode, found.change) ||
                 (!own && fails(request, diff, mode, &rows[i].self)))
                 continue;
@@ -137,7 +144,8 @@ int prof_cli_diff(int argc, char **argv) {
     prof_request request = {0};
     prof_cli_parse(argc, argv, &request);
     prof_profile *sides[PROF_SIDES] = {NULL, NULL};
-    prof_diff diff = {.titles = {argv[1], argv[2]}, .value = request.view.value, .shares = request.shares};
+    prof_diff diff = {
+        .titles = {argv[1], argv[2]}, .value = request.view.value, .shares = request.shares};
     int status = compare(&request, &diff, sides) ? prof_cli_fail() : judge(&request, &diff);
     prof_diff_free(&diff);
     prof_profile_free(sides[PROF_BEFORE]);

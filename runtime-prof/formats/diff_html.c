@@ -32,6 +32,7 @@ static void introduce(prof_sink *sink, const void *subject) {
 
 int prof_write_diff_html(prof_sink *sink, const prof_profile *profile, const prof_view *view) {
     const prof_diff *diff = ((const prof_diff_view *)view)->diff;
-    prof_page page = {profile, view, diff, prof_describe_diff, introduce, diff->value == PROF_VALUE_COUNT};
+    prof_page page = {
+        profile, view, diff, prof_describe_diff, introduce, diff->value == PROF_VALUE_COUNT};
     return prof_write_page(sink, &page);
 }

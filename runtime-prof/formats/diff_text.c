@@ -64,7 +64,11 @@ static uint64_t rounded(double value) {
 static prof_shown with_sign(const prof_change *change, prof_shown size) {
     prof_shown shown;
     double gain = change->value[PROF_AFTER] - change->value[PROF_BEFORE];
-    snprintf(shown.text, sizeof shown.text, "%s%.22s", gain > 0 ? "+" : gain < 0 ? "-" : "", size.text);
+    snprintf(shown.text, sizeof shown.text, "%s%.22s",
+             gain > 0   ? "+"
+             : gain < 0 ? "-"
+                        : "",
+             size.text);
     return shown;
 }
 
@@ -76,7 +80,9 @@ prof_shown prof_show_growth(const prof_change *change) {
     double before = change->value[PROF_BEFORE];
     double after = change->value[PROF_AFTER];
     if (before == 0 || after == 0)
-        return before > 0 ? (prof_shown){"gone"} : after > 0 ? (prof_shown){"new"} : (prof_shown){""};
+        return before > 0  ? (prof_shown){"gone"}
+               : after > 0 ? (prof_shown){"new"}
+                           : (prof_shown){""};
     if (after < 11 * before)
         return with_sign(change, show_fraction(prof_change_size(change) / before));
     prof_shown times;
@@ -106,7 +112,8 @@ static void write_headline(table *out) {
              prof_show(unit, out->mode->sums[PROF_BEFORE].weight).text,
              prof_show(unit, out->mode->sums[PROF_AFTER].weight).text,
              *prof_show_growth(whole).text ? ", " : "", prof_show_growth(whole).text,
-             whole->verdict ? "beyond the" : "within the", prof_show(unit, rounded(whole->noise)).text);
+             whole->verdict ? "beyond the" : "within the",
+             prof_show(unit, rounded(whole->noise)).text);
     prof_write_audit_line(&out->section, PROF_LINE_TITLE, line);
 }
 
@@ -136,7 +143,8 @@ static int compare_ranked(const void *first, const void *second) {
         return a->change->verdict ? -1 : 1;
     if (gap == 0) /* the more specific first */
         gap = a->change->value[PROF_BEFORE] - b->change->value[PROF_BEFORE];
-    return gap != 0 ? (gap > 0) - (gap < 0) : prof_function_compare(a->profile, a->function, b->function);
+    return gap != 0 ? (gap > 0) - (gap < 0)
+                    : prof_function_compare(a->profile, a->function, b->function);
 }
 
 /* The second table holds only the real changes that the first does not show. */
@@ -146,8 +154,9 @@ static size_t rank(const table *out, prof_sort column, bool second) {
     for (const prof_diff_row *row = rows; row < rows + out->mode->rows.count; row++) {
         const prof_change *change = column == PROF_SORT_SELF ? &row->self : &row->total;
         const prof_change *other = column == PROF_SORT_SELF ? &row->total : &row->self;
-        bool is_news = change->verdict && (change->value[PROF_BEFORE] != other->value[PROF_BEFORE] ||
-                                           change->value[PROF_AFTER] != other->value[PROF_AFTER]);
+        bool is_news =
+            change->verdict && (change->value[PROF_BEFORE] != other->value[PROF_BEFORE] ||
+                                change->value[PROF_AFTER] != other->value[PROF_AFTER]);
         if ((is_news || !second) && change->value[PROF_BEFORE] + change->value[PROF_AFTER] > 0 &&
             prof_change_matters(out->diff, out->mode, change, out->section.view->min_percent))
             out->rows[count++] = (ranked){change, out->diff->joint, row->function};
@@ -171,15 +180,17 @@ static size_t write_table(const table *out, prof_sort column, bool second) {
     for (size_t i = 0; i < shown; i++)
         write_row(out, &out->rows[view->order == PROF_ORDER_ASCENDING ? shown - 1 - i : i]);
     if (shown < count)
-        prof_sink_print(out->section.sink, "  and %zu more, %zu of them beyond noise\n", count - shown,
-                        real - PROF_MIN(real, shown));
+        prof_sink_print(out->section.sink, "  and %zu more, %zu of them beyond noise\n",
+                        count - shown, real - PROF_MIN(real, shown));
     return real;
 }
 
 static void write_tables(table *out) {
     prof_sort first = out->section.view->sort;
-    double largest = PROF_MAX(out->mode->whole.value[PROF_BEFORE], out->mode->whole.value[PROF_AFTER]);
-    out->cell = PROF_MAX(LEAST_CELL, 1 + (int)strlen(prof_show(out->section.unit, rounded(largest)).text));
+    double largest =
+        PROF_MAX(out->mode->whole.value[PROF_BEFORE], out->mode->whole.value[PROF_AFTER]);
+    out->cell =
+        PROF_MAX(LEAST_CELL, 1 + (int)strlen(prof_show(out->section.unit, rounded(largest)).text));
     if (out->diff->shares)
         prof_write_audit_line(&out->section, PROF_LINE_FACT,
                               "Amounts are shares of each profile, and changes are in points.");
@@ -195,7 +206,8 @@ static int write_mode(table *out, prof_mode mode) {
     prof_section *section = &out->section;
     section->unit = prof_unit_of(section->profile, mode, out->diff->value);
     out->rows = calloc(out->mode->rows.count + 1, sizeof *out->rows);
-    int status = out->rows ? prof_sums_make(&section->sums, section->profile, mode) : prof_fail_memory();
+    int status =
+        out->rows ? prof_sums_make(&section->sums, section->profile, mode) : prof_fail_memory();
     if (!status)
         status = prof_names_make(&section->names, &section->sums, section->view->lines);
     if (!status) {
@@ -215,7 +227,8 @@ int prof_write_diff_text(prof_sink *sink, const prof_profile *profile, const pro
     int status = PROF_OK;
     for (unsigned left = profile->modes; left && !status; left &= left - 1) {
         prof_mode mode = (prof_mode)__builtin_ctz(left);
-        table out = {{.sink = sink, .profile = profile, .view = view}, diff, &diff->modes[mode], 0, NULL};
+        table out = {
+            {.sink = sink, .profile = profile, .view = view}, diff, &diff->modes[mode], 0, NULL};
         if (left != profile->modes)
             prof_sink_byte(sink, '\n');
         status = write_mode(&out, mode);

@@ -87,7 +87,8 @@ static uint32_t write_stack(prof_sink *sink, const prof_profile *profile, prof_t
         if (number == PROF_ABSENT)
             return 0;
         if (number == known)
-            write_numbers(sink, !known, (uint64_t[]){known + 1 - caller, key.function, key.line}, 3);
+            write_numbers(sink, !known, (uint64_t[]){known + 1 - caller, key.function, key.line},
+                          3);
         caller = number + 1;
     }
     return caller;
@@ -124,8 +125,9 @@ static void write_samples(prof_sink *sink, const prof_profile *profile, prof_mod
         if (sample->mode != mode)
             continue;
         uint64_t microseconds = sample->time ? (sample->time - start) / 1000 + 1 : 0;
-        uint64_t fields[] = {site_of[sample->stack], sample->context, sample->blocked, amount->weight,
-                             amount->count, amount->samples, microseconds};
+        uint64_t fields[] = {
+            site_of[sample->stack], sample->context, sample->blocked, amount->weight,
+            amount->count,          amount->samples, microseconds};
         write_numbers(sink, first, fields, PROF_COUNT_OF(fields));
         first = false;
     }
@@ -137,9 +139,11 @@ static void write_line(void *sink, prof_line_kind kind, const char *text) {
     prof_sink_text(sink, "},");
 }
 
-static int write_mode(prof_sink *sink, const prof_page *page, prof_mode mode, const uint32_t *site_of) {
-    static const char units[][12] = {
-        [PROF_UNIT_COUNT] = "events", [PROF_UNIT_NANOSECONDS] = "nanoseconds", [PROF_UNIT_BYTES] = "bytes"};
+static int write_mode(prof_sink *sink, const prof_page *page, prof_mode mode,
+                      const uint32_t *site_of) {
+    static const char units[][12] = {[PROF_UNIT_COUNT] = "events",
+                                     [PROF_UNIT_NANOSECONDS] = "nanoseconds",
+                                     [PROF_UNIT_BYTES] = "bytes"};
     const prof_profile *profile = page->profile;
     prof_unit unit = prof_unit_of(profile, mode, PROF_VALUE_TOTAL);
     uint32_t own_unit = unit == PROF_UNIT_COUNT ? profile->audits[mode].unit : 0;
@@ -147,8 +151,10 @@ static int write_mode(prof_sink *sink, const prof_page *page, prof_mode mode, co
     snprintf(counted, sizeof counted, "%ss", prof_count_noun(mode));
     prof_json_string(sink, "{\"name\":", prof_mode_name(mode));
     prof_json_string(sink, ",\"title\":", prof_mode_title(profile, mode));
-    prof_json_string(sink, ",\"unit\":", page->counts_as_weights ? counted
-                                         : own_unit ? prof_string_at(profile, own_unit) : units[unit]);
+    prof_json_string(sink, ",\"unit\":",
+                     page->counts_as_weights ? counted
+                     : own_unit              ? prof_string_at(profile, own_unit)
+                                             : units[unit]);
     prof_json_string(sink, ",\"counted\":", counted);
     prof_sink_text(sink, ",\"lines\":[");
     int status = page->describe(page->subject, mode, write_line, sink);
@@ -164,7 +170,8 @@ static int write_data(prof_sink *sink, const prof_page *page, uint32_t *site_of)
     page->introduce(sink, page->subject);
     /* The view at first, as the page's address would give it. */
     prof_sink_print(sink, ",\"view\":{\"value\":\"%s\",\"sort\":\"%s\"}",
-                    page->view->value == PROF_VALUE_COUNT && !page->counts_as_weights ? "count" : "",
+                    page->view->value == PROF_VALUE_COUNT && !page->counts_as_weights ? "count"
+                                                                                      : "",
                     page->view->sort == PROF_SORT_TOTAL ? "total" : "self");
     write_contexts(sink, profile);
     if (!write_functions(sink, profile) || !write_sites(sink, profile, site_of))
@@ -195,7 +202,8 @@ int prof_write_page(prof_sink *sink, const prof_page *page) {
     return status;
 }
 
-static int describe_profile(const void *profile, prof_mode mode, prof_line_reader *read, void *context) {
+static int describe_profile(const void *profile, prof_mode mode, prof_line_reader *read,
+                            void *context) {
     prof_sums sums;
     int status = prof_sums_make(&sums, profile, mode);
     if (!status)

@@ -6,7 +6,8 @@
 #include "formats/formats.h"
 
 /* Gives read the header lines of one mode of subject. */
-typedef int prof_describer(const void *subject, prof_mode mode, prof_line_reader *read, void *context);
+typedef int prof_describer(const void *subject, prof_mode mode, prof_line_reader *read,
+                           void *context);
 
 typedef struct prof_page {
     const prof_profile *profile;

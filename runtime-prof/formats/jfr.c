@@ -13,8 +13,8 @@
 
 enum {
     HEADER_SIZE = 68,
-    SIZE_BYTES = 5,          /* of a large record's size, padded so that it can count itself */
-    MOST_EVENTS = 4000000,   /* a mode, past those that its stacks need: about 100 MB */
+    SIZE_BYTES = 5,        /* of a large record's size, padded so that it can count itself */
+    MOST_EVENTS = 4000000, /* a mode, past those that its stacks need: about 100 MB */
     DESCRIPTOR_SYMBOL = 1,
     RUNNABLE = 1,
     SLEEPING = 2,
@@ -23,8 +23,8 @@ enum {
 
 typedef struct recording {
     const prof_profile *profile;
-    uint64_t start, end;                /* nanoseconds since 1970 */
-    uint64_t periods[PROF_MODE_COUNT];  /* the weight of an event */
+    uint64_t start, end;               /* nanoseconds since 1970 */
+    uint64_t periods[PROF_MODE_COUNT]; /* the weight of an event */
     prof_table strings;
     bool failed;
 } recording;
@@ -97,7 +97,8 @@ static const char *class_name(const prof_profile *profile, uint32_t item) {
     uint32_t functions = prof_table_count(&profile->functions);
     if (item < functions) {
         const prof_function *function = prof_function_at(profile, item);
-        return prof_base_name(prof_string_at(profile, function->file ? function->file : function->module));
+        return prof_base_name(
+            prof_string_at(profile, function->file ? function->file : function->module));
     }
     prof_labels labels = prof_labels_of(profile, prof_context_at(profile, item - functions));
     while (prof_labels_next(&labels))
@@ -181,7 +182,8 @@ static void write_threads(prof_sink *sink, const prof_profile *profile) {
     }
 }
 
-static void write_words(prof_sink *sink, prof_jfr_type type, const char (*words)[16], size_t count) {
+static void write_words(prof_sink *sink, prof_jfr_type type, const char (*words)[16],
+                        size_t count) {
     WRITE(sink, type, count);
     for (size_t i = 0; i < count; i++) {
         prof_jfr_number(sink, i + 1);
@@ -329,7 +331,8 @@ static void write_header(prof_sink *sink, recording *whole) {
     uint64_t events = constants + SIZE_BYTES + size_of(write_constants, whole, 0);
     uint64_t size = events + size_of(write_events, whole, 0);
     /* The last two are the first tick and the ticks in a second. */
-    uint64_t words[] = {size, constants, HEADER_SIZE, whole->start, whole->end - whole->start, 0, 1000000000};
+    uint64_t words[] = {size, constants, HEADER_SIZE, whole->start, whole->end - whole->start,
+                        0,    1000000000};
     prof_sink_bytes(sink, "FLR\0\0\2\0\0", 8); /* version 2.0 */
     for (size_t i = 0; i < PROF_COUNT_OF(words); i++)
         for (int shift = 56; shift >= 0; shift -= 8)

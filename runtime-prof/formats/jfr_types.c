@@ -84,11 +84,21 @@ static const declaration declarations[] = {
     {"jdk.types.StackTrace", "", {TRUNCATED, FRAMES}},
     {"java.lang.Thread", "", {OS_NAME, OS_ID, JAVA_NAME, JAVA_ID}},
     {"jdk.types.ThreadState", "", {NAME}},
-    {"jdk.ExecutionSample", "Execution Sample", {START, SAMPLED_THREAD, STACK, STATE, TIME_WEIGHT, LABELS}},
-    {"profiler.WallClockSample", "Wall Clock Sample", {START, SAMPLED_THREAD, STACK, STATE, SAMPLES, TIME_WEIGHT, LABELS}},
-    {"jdk.ObjectAllocationSample", "Allocation Sample", {START, THREAD, STACK, OBJECT_CLASS, BYTE_WEIGHT, OBJECTS, LABELS}},
-    {"jdk.JavaMonitorEnter", "Lock Wait", {START, DURATION, THREAD, STACK, MONITOR_CLASS, MONITOR_OWNER, WAITS, LABELS}},
-    {"profiler.LiveObject", "Live Object", {START, THREAD, STACK, OBJECT_CLASS, SIZE, OBJECTS, LABELS}},
+    {"jdk.ExecutionSample",
+     "Execution Sample",
+     {START, SAMPLED_THREAD, STACK, STATE, TIME_WEIGHT, LABELS}},
+    {"profiler.WallClockSample",
+     "Wall Clock Sample",
+     {START, SAMPLED_THREAD, STACK, STATE, SAMPLES, TIME_WEIGHT, LABELS}},
+    {"jdk.ObjectAllocationSample",
+     "Allocation Sample",
+     {START, THREAD, STACK, OBJECT_CLASS, BYTE_WEIGHT, OBJECTS, LABELS}},
+    {"jdk.JavaMonitorEnter",
+     "Lock Wait",
+     {START, DURATION, THREAD, STACK, MONITOR_CLASS, MONITOR_OWNER, WAITS, LABELS}},
+    {"profiler.LiveObject",
+     "Live Object",
+     {START, THREAD, STACK, OBJECT_CLASS, SIZE, OBJECTS, LABELS}},
     {"profiler.CounterSample", "Counter Sample", {START, THREAD, STACK, EVENTS, LABELS}},
     {"jdk.ActiveSetting", "Recording Setting", {START, ID, NAME, VALUE}},
     {"profiler.Log", "Profiler Message", {START, MESSAGE}},
@@ -146,7 +156,7 @@ static void write_annotation(tree *out, prof_jfr_type type, const char *value) {
     begin_element(out, "annotation", value ? 2 : 1);
     write_id(out, "class", type);
     if (value)
-    write_attribute(out, type == PROF_JFR_CATEGORY ? "value-0" : "value", value);
+        write_attribute(out, type == PROF_JFR_CATEGORY ? "value-0" : "value", value);
     prof_jfr_number(out->sink, 0);
 }
 
@@ -177,7 +187,8 @@ static void write_type(tree *out, prof_jfr_type type) {
     if (simple)
         write_attribute(out, "simpleType", "true");
     if (type >= PROF_JFR_EXECUTION)
-        write_attribute(out, "superType", event ? "jdk.jfr.Event" : "java.lang.annotation.Annotation");
+        write_attribute(out, "superType",
+                        event ? "jdk.jfr.Event" : "java.lang.annotation.Annotation");
     size_t count = strlen((const char *)declared->fields);
     prof_jfr_number(out->sink, count + (event ? 2 : type >= PROF_JFR_TIMESTAMP));
     if (type >= PROF_JFR_TIMESTAMP)

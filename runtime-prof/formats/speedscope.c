@@ -42,8 +42,8 @@ static void write_frames(const writer *out) {
     for (uint32_t i = 0; i < prof_table_count(&profile->functions); i++) {
         const prof_function *function = prof_function_at(profile, i);
         uint32_t place = function->file ? function->file : function->module;
-        prof_json_string(out->sink, i ? ",\n{\"name\":" : "{\"name\":",
-                         prof_string_at(profile, function->name));
+        prof_json_string(
+            out->sink, i ? ",\n{\"name\":" : "{\"name\":", prof_string_at(profile, function->name));
         if (place)
             prof_json_string(out->sink, ",\"file\":", prof_string_at(profile, place));
         if (function->line)
@@ -75,17 +75,20 @@ static void write_stack(const writer *out, uint32_t stack) {
     size_t depth;
     const uint32_t *frames = prof_stack_at(out->profile, stack, &depth);
     for (const char *syntax = "["; depth > 0; syntax = ",")
-        prof_json_number(out->sink, syntax, prof_location_at(out->profile, frames[--depth])->function);
+        prof_json_number(out->sink, syntax,
+                         prof_location_at(out->profile, frames[--depth])->function);
     prof_sink_byte(out->sink, ']');
 }
 
 static void write_profile(const writer *out, const entry *first, const entry *end) {
-    static const char units[][12] = {
-        [PROF_UNIT_COUNT] = "none", [PROF_UNIT_NANOSECONDS] = "nanoseconds", [PROF_UNIT_BYTES] = "bytes"};
+    static const char units[][12] = {[PROF_UNIT_COUNT] = "none",
+                                     [PROF_UNIT_NANOSECONDS] = "nanoseconds",
+                                     [PROF_UNIT_BYTES] = "bytes"};
     const prof_sample *last = sample_of(out, end - 1); /* a renamed thread goes by its last name */
     prof_sink_text(out->sink, "{\"type\":\"sampled\",");
     write_title(out, last);
-    prof_json_string(out->sink, ",\"unit\":", units[prof_unit_of(out->profile, last->mode, out->value)]);
+    prof_json_string(out->sink,
+                     ",\"unit\":", units[prof_unit_of(out->profile, last->mode, out->value)]);
     for (const entry *at = first; at < end; at++) {
         prof_sink_text(out->sink, at == first ? ",\"samples\":[\n" : ",\n");
         write_stack(out, sample_of(out, at)->stack);
@@ -139,7 +142,8 @@ int prof_write_speedscope(prof_sink *sink, const prof_profile *profile, const pr
     prof_sink_text(sink, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
                          "\"exporter\":\"runtime-prof\"");
     if (profile->program)
-        prof_json_string(sink, ",\"name\":", prof_base_name(prof_string_at(profile, profile->program)));
+        prof_json_string(sink,
+                         ",\"name\":", prof_base_name(prof_string_at(profile, profile->program)));
     prof_sink_text(sink, ",\n\"shared\":{\"frames\":[\n");
     write_frames(&out);
     prof_sink_text(sink, "]},\n\"profiles\":[\n");

@@ -104,7 +104,8 @@ static prof_change compare_shares(const judge *court, const mass part[PROF_SIDES
     double others[PROF_SIDES];
     for (prof_side side = 0; side < PROF_SIDES; side++) {
         const mass *whole = &court->whole[side];
-        rest[side] = (mass){whole->weight - part[side].weight, whole->variance - part[side].variance};
+        rest[side] =
+            (mass){whole->weight - part[side].weight, whole->variance - part[side].variance};
         change.value[side] = part[side].weight / whole->weight;
         others[side] = 1 - change.value[side];
     }
@@ -135,8 +136,7 @@ static size_t count_comparisons(const function_masses *masses, uint32_t count) {
 static void find_means(const prof_diff_mode *result, judge *court) {
     for (prof_side side = 0; side < PROF_SIDES; side++) {
         const prof_amount *sum = &result->sums[result->sums[side].samples ? side : !side];
-        court->mean[side] =
-            (double)PROF_MAX(sum->weight, 1) / (double)PROF_MAX(sum->samples, 1);
+        court->mean[side] = (double)PROF_MAX(sum->weight, 1) / (double)PROF_MAX(sum->samples, 1);
     }
     if (!result->sums[PROF_BEFORE].samples && !result->sums[PROF_AFTER].samples)
         court->mean[0] = court->mean[1] = PROF_MAX(court->mean[0], court->mean[1]);
@@ -152,10 +152,12 @@ static int compare_functions(prof_diff *diff, prof_mode mode, function_masses *m
         if (prof_sample_at(joint, i)->mode == mode)
             add_sample(joint, i, &court, masses);
     /* Each mode gets an equal part of the allowance. */
-    double comparisons = (double)count_comparisons(masses, count) * __builtin_popcount(joint->modes);
+    double comparisons =
+        (double)count_comparisons(masses, count) * __builtin_popcount(joint->modes);
     court.threshold = prof_log(2 * comparisons / FALSE_ALARMS);
     result->whole = compare_amounts(&court, court.whole);
-    if (diff->shares && !(court.whole[PROF_BEFORE].weight > 0 && court.whole[PROF_AFTER].weight > 0))
+    if (diff->shares &&
+        !(court.whole[PROF_BEFORE].weight > 0 && court.whole[PROF_AFTER].weight > 0))
         return PROF_OK; /* there are no shares of nothing */
     prof_change (*compare)(const judge *, const mass *) =
         diff->shares ? compare_shares : compare_amounts;

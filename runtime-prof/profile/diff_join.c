@@ -95,8 +95,9 @@ static void join_mode(joiner *join, prof_side side, prof_mode mode, const uint32
             continue;
         prof_amount amount = *prof_amount_at(from, i);
         amount.weight = prof_value_of(&amount, join->diff->value);
-        prof_sample joined = {
-            .stack = join_stack(join, side, sample->stack, matches), .context = side + 1, .mode = mode};
+        prof_sample joined = {.stack = join_stack(join, side, sample->stack, matches),
+                              .context = side + 1,
+                              .mode = mode};
         prof_add_sample(join->diff->joint, &joined, &amount);
     }
 }
@@ -146,13 +147,15 @@ static int choose_modes(prof_diff *diff) {
                          diff->titles[PROF_BEFORE], lists[PROF_BEFORE], diff->titles[PROF_AFTER],
                          lists[PROF_AFTER]);
     if (common != (diff->sides[PROF_BEFORE]->modes | diff->sides[PROF_AFTER]->modes))
-        prof_add_warning(diff->joint, "only the modes in common are compared: before has %s, after %s",
+        prof_add_warning(diff->joint,
+                         "only the modes in common are compared: before has %s, after %s",
                          lists[PROF_BEFORE], lists[PROF_AFTER]);
     const prof_profile *after = diff->sides[PROF_AFTER];
     diff->joint->modes = common;
-    diff->joint->audits[PROF_MODE_EVENT] = (prof_audit){
-        .source = prof_add_string(diff->joint, event_of(after)),
-        .unit = prof_add_string(diff->joint, prof_string_at(after, after->audits[PROF_MODE_EVENT].unit))};
+    diff->joint->audits[PROF_MODE_EVENT] =
+        (prof_audit){.source = prof_add_string(diff->joint, event_of(after)),
+                     .unit = prof_add_string(
+                         diff->joint, prof_string_at(after, after->audits[PROF_MODE_EVENT].unit))};
     return PROF_OK;
 }
 

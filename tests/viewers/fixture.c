@@ -13,12 +13,14 @@ static uint32_t add_thread(prof_profile *profile, uint32_t id, const char *name,
                            const char *value) {
     char labels[256];
     int size = key ? snprintf(labels, sizeof labels, "%s%c%s", key, 0, value) + 1 : 0;
-    prof_context context = {100, id, prof_add_string(profile, "host"), prof_add_string(profile, name),
+    prof_context context = {100, id, prof_add_string(profile, "host"),
+                            prof_add_string(profile, name),
                             prof_add_bytes(profile, labels, (size_t)size)};
     return prof_add_context(profile, &context);
 }
 
-static void add_amount(prof_profile *profile, prof_sample sample, const char *stack, prof_amount amount) {
+static void add_amount(prof_profile *profile, prof_sample sample, const char *stack,
+                       prof_amount amount) {
     sample.stack = add_stack(profile, stack);
     prof_add_sample(profile, &sample, &amount);
 }
@@ -36,8 +38,10 @@ static void make_known(prof_profile *profile) {
     add_samples(profile, cpu, "main;lua:draw;jit:trace 1", 100, TICK);
     add_samples(profile, cpu, "main;lua:draw;[gc]", 50, TICK);
     add_samples(profile, (prof_sample){.context = worker}, "start;compress;sqrt", 200, TICK);
-    add_samples(profile, (prof_sample){0, 0, first, PROF_MODE_WALL, 0}, "main;lua:update", 800, TICK);
-    add_samples(profile, (prof_sample){0, 0, worker, PROF_MODE_WALL, 1}, "start;poll", 3, 400 * TICK);
+    add_samples(profile, (prof_sample){0, 0, first, PROF_MODE_WALL, 0}, "main;lua:update", 800,
+                TICK);
+    add_samples(profile, (prof_sample){0, 0, worker, PROF_MODE_WALL, 1}, "start;poll", 3,
+                400 * TICK);
     prof_sample alloc = {0, 0, tables, PROF_MODE_ALLOC, 0};
     add_amount(profile, alloc, "main;lua:load", (prof_amount){3 << 20, 100, 7});
     add_amount(profile, alloc, "main;lua:draw", (prof_amount){1 << 20, 1000, 3});
@@ -63,18 +67,24 @@ static void make_timed(prof_profile *profile) {
 
 /* Each name stands everywhere that a name can, for one second. */
 static void make_hostile(prof_profile *profile) {
-    static const char *const names[] = {
-        "</script><script>alert(1)</script>", "<!--<script><img src=x onerror=alert(2)>",
-        "say \"hi\" 'there' \\", "semi;colon 12", "line\nbreak\r\n", "\033[31mred\033]0;title\a",
-        "broken \xff\xc3( \xed\xa0\x80", "caf\xc3\xa9 \xf0\x9f\x94\xa5 \xe2\x80\xa8",
-        "[Lnot an array", "__proto__"};
+    static const char *const names[] = {"</script><script>alert(1)</script>",
+                                        "<!--<script><img src=x onerror=alert(2)>",
+                                        "say \"hi\" 'there' \\",
+                                        "semi;colon 12",
+                                        "line\nbreak\r\n",
+                                        "\033[31mred\033]0;title\a",
+                                        "broken \xff\xc3( \xed\xa0\x80",
+                                        "caf\xc3\xa9 \xf0\x9f\x94\xa5 \xe2\x80\xa8",
+                                        "[Lnot an array",
+                                        "__proto__"};
     for (uint32_t i = 0; i < PROF_COUNT_OF(names); i++) {
         uint32_t name = prof_add_string(profile, names[i]);
         prof_function function = {name, name, name, 1, PROF_KIND_GUEST, 0};
         prof_location location = {.function = prof_add_function(profile, &function)};
         uint32_t frames[] = {prof_add_location(profile, &location), add_frame(profile, "main")};
-        prof_sample sample = {.stack = prof_add_stack(profile, frames, 2),
-                              .context = add_thread(profile, 100 + i, names[i], i % 2 ? names[i] : "type", names[i])};
+        prof_sample sample = {
+            .stack = prof_add_stack(profile, frames, 2),
+            .context = add_thread(profile, 100 + i, names[i], i % 2 ? names[i] : "type", names[i])};
         prof_add_sample(profile, &sample, &(prof_amount){100 * TICK, 100, 100});
         prof_add_warning(profile, "%s", names[i]);
     }
@@ -103,7 +113,8 @@ static void make_large(prof_profile *profile) {
         memcpy(frames + depth - shared, outer + kept - shared, shared * sizeof *frames);
         for (size_t at = 0; at < depth - shared; at++) {
             char name[64];
-            snprintf(name, sizeof name, "engine::module::function_%d", (int)(prof_random(&state) % FUNCTIONS));
+            snprintf(name, sizeof name, "engine::module::function_%d",
+                     (int)(prof_random(&state) % FUNCTIONS));
             frames[at] = add_frame(profile, name);
         }
         prof_sample sample = {.stack = prof_add_stack(profile, frames, depth)};

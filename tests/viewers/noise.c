@@ -9,9 +9,9 @@ enum { PAIRS = 100, MOST_FUNCTIONS = 500 };
 /* Function i takes 1/(i + 1) of what function 0 does, under one of seven callers. */
 typedef struct program {
     int functions;
-    double busiest;       /* function 0's expected samples, at the usual interval */
-    uint64_t coarseness;  /* the interval, in usual ones */
-    bool uneven;          /* every third function's samples weigh 20 times more, and are as much rarer */
+    double busiest;      /* function 0's expected samples, at the usual interval */
+    uint64_t coarseness; /* the interval, in usual ones */
+    bool uneven; /* every third function's samples weigh 20 times more, and are as much rarer */
     double slowdown_of_2; /* 0.3 is 30% */
 } program;
 
@@ -63,7 +63,8 @@ static int count_changes(const prof_diff *diff, const char *name) {
     return count;
 }
 
-static int count_alarms(const char *what, program before, program after, bool shares, const char *name) {
+static int count_alarms(const char *what, program before, program after, bool shares,
+                        const char *name) {
     int alarms = 0;
     state = 1;
     for (int pair = 0; pair < PAIRS; pair++) {
@@ -83,7 +84,9 @@ static void one_distribution_raises_at_most_five_false_alarms_in_a_hundred(void)
     } cases[] = {
         {"few samples", {20, 10, 1, false, 0}, {20, 10, 1, false, 0}},
         {"many samples", {20, 2000, 1, false, 0}, {20, 2000, 1, false, 0}},
-        {"many functions", {MOST_FUNCTIONS, 1000, 1, false, 0}, {MOST_FUNCTIONS, 1000, 1, false, 0}},
+        {"many functions",
+         {MOST_FUNCTIONS, 1000, 1, false, 0},
+         {MOST_FUNCTIONS, 1000, 1, false, 0}},
         {"unequal intervals", {50, 1000, 1, false, 0}, {50, 1000, 100, false, 0}},
         {"uneven weights", {50, 1000, 1, true, 0}, {50, 1000, 1, true, 0}},
     };
@@ -112,7 +115,8 @@ static void a_function_made_30_percent_slower_is_found(void) {
 
 static void add_function(prof_profile *profile, const char *name, const char *file, uint32_t line,
                          uint64_t samples) {
-    prof_function function = {prof_add_string(profile, name), prof_add_string(profile, file), .line = line};
+    prof_function function = {prof_add_string(profile, name), prof_add_string(profile, file),
+                              .line = line};
     prof_location location = {.function = prof_add_function(profile, &function), .address = line};
     uint32_t frame = prof_add_location(profile, &location);
     prof_add_sample(profile, &(prof_sample){.stack = prof_add_stack(profile, &frame, 1)},

@@ -26,16 +26,23 @@ async function placeOf(page, across, depth) {
   return [box.x + box.width * across, box.y + (depth + 0.5) * ROW];
 }
 
-const hover = async (page, ...frame) => page.mouse.move(...await placeOf(page, ...frame));
-const click = async (page, ...frame) => page.mouse.click(...await placeOf(page, ...frame));
+const hover = async (page, ...frame) => page.mouse.move(...(await placeOf(page, ...frame)));
+const click = async (page, ...frame) => page.mouse.click(...(await placeOf(page, ...frame)));
 
 // The strongest of red, green and blue near the top of a frame, or grey.
 function colourAt(page, across, depth) {
-  return page.locator('#flame').evaluate((canvas, [x, y]) => {
-    const channels = [...canvas.getContext('2d').getImageData(canvas.width * x, y, 1, 1).data].slice(0, 3);
-    const most = Math.max(...channels);
-    return most - Math.min(...channels) < 20 ? 'grey' : ['red', 'green', 'blue'][channels.indexOf(most)];
-  }, [across, depth * ROW + 2]);
+  return page.locator('#flame').evaluate(
+    (canvas, [x, y]) => {
+      const channels = [
+        ...canvas.getContext('2d').getImageData(canvas.width * x, y, 1, 1).data,
+      ].slice(0, 3);
+      const most = Math.max(...channels);
+      return most - Math.min(...channels) < 20
+        ? 'grey'
+        : ['red', 'green', 'blue'][channels.indexOf(most)];
+    },
+    [across, depth * ROW + 2],
+  );
 }
 
 test('the header shows the audit and its warnings', 'known.html', async (page) => {
@@ -43,14 +50,24 @@ test('the header shows the audit and its warnings', 'known.html', async (page) =
   await expectText(page, '#warnings', 'thread 102 blocks SIGPROF');
   await expectText(page, '#legend', 'Guest Generated Native Marker');
   const colours = [];
-  for (const frame of [[0.2, 4], [0.2, 3], [0.7, 3], [0.79, 3]]) colours.push(await colourAt(page, ...frame));
+  for (const frame of [
+    [0.2, 4],
+    [0.2, 3],
+    [0.7, 3],
+    [0.79, 3],
+  ])
+    colours.push(await colourAt(page, ...frame));
   assert.deepEqual(colours, ['blue', 'red', 'green', 'grey']);
 });
 
 test('hovering gives the file, the line and real units', 'known.html', async (page) => {
   await hover(page, 0.2, 3);
-  await expectText(page, '#tip', 'physics Guest · src/game.lua:10 Total 5.00 s · 50.0% of all '
-    + 'Self 1.00 s · 10.0% of all Samples 500 Busiest line 12');
+  await expectText(
+    page,
+    '#tip',
+    'physics Guest · src/game.lua:10 Total 5.00 s · 50.0% of all ' +
+      'Self 1.00 s · 10.0% of all Samples 500 Busiest line 12',
+  );
 });
 
 test('a click zooms, the link keeps the view, and Back undoes it', 'known.html', async (page) => {
@@ -67,7 +84,10 @@ test('a click zooms, the link keeps the view, and Back undoes it', 'known.html',
 
 test('search counts each stack once, and takes text or a pattern', 'known.html', async (page) => {
   const shares = {
-    WALK: '1.50 s · 15.0%', 'physics|sqrt': '7.00 s · 70.0%', '[gc]': '500 ms · 5.0%', '((': 'no match',
+    WALK: '1.50 s · 15.0%',
+    'physics|sqrt': '7.00 s · 70.0%',
+    '[gc]': '500 ms · 5.0%',
+    '((': 'no match',
     sqrt: '6.00 s · 60.0%',
   };
   for (const [query, share] of Object.entries(shares)) {
@@ -82,8 +102,10 @@ test('search counts each stack once, and takes text or a pattern', 'known.html',
 });
 
 test('the table sorts, and counts recursion once', 'known.html', async (page) => {
-  assert.deepEqual((await rowsOf(page, '#functions')).slice(0, 2),
-    ['sqrt 6.00 s 60.0% 6.00 s 60.0%', 'walk game.lua:10 1.50 s 15.0% 1.50 s 15.0%']);
+  assert.deepEqual((await rowsOf(page, '#functions')).slice(0, 2), [
+    'sqrt 6.00 s 60.0% 6.00 s 60.0%',
+    'walk game.lua:10 1.50 s 15.0% 1.50 s 15.0%',
+  ]);
   await page.click('#sort-total');
   assert.equal((await rowsOf(page, '#functions'))[0], 'main – 8.00 s 80.0%');
   await page.click('#sort-total');
@@ -92,8 +114,10 @@ test('the table sorts, and counts recursion once', 'known.html', async (page) =>
 
 test('a chosen function shows its callers, callees and lines', 'known.html', async (page) => {
   await page.click('#functions >> text=sqrt');
-  assert.deepEqual(await rowsOf(page, '#callers'),
-    ['physics game.lua:10 4.00 s 66.7%', 'compress 2.00 s 33.3%']);
+  assert.deepEqual(await rowsOf(page, '#callers'), [
+    'physics game.lua:10 4.00 s 66.7%',
+    'compress 2.00 s 33.3%',
+  ]);
   await page.click('#callers >> text=physics');
   assert.deepEqual(await rowsOf(page, '#callees'), ['sqrt 4.00 s 80.0%']);
   assert.deepEqual(await rowsOf(page, '#lines'), ['game.lua:12 5.00 s 100%']);
@@ -101,7 +125,10 @@ test('a chosen function shows its callers, callees and lines', 'known.html', asy
 
 test('modes and values switch', 'known.html', async (page) => {
   await page.click('#modes-alloc');
-  assert.equal((await rowsOf(page, '#functions'))[0], 'load game.lua:10 3.00 MiB 75.0% 3.00 MiB 75.0%');
+  assert.equal(
+    (await rowsOf(page, '#functions'))[0],
+    'load game.lua:10 3.00 MiB 75.0% 3.00 MiB 75.0%',
+  );
   await page.click('#values-count');
   await expectText(page, '#zoomed', 'All 1,100 objects');
   assert.equal((await rowsOf(page, '#functions'))[0], 'draw game.lua:10 1,000 90.9% 1,000 90.9%');
@@ -123,7 +150,7 @@ test('threads and labels filter and split', 'known.html', async (page) => {
   await page.locator('#zoomed', { hasText: '10.0 s' }).waitFor();
 });
 
-test('reversing merges a function\'s callers', 'known.html', async (page) => {
+test("reversing merges a function's callers", 'known.html', async (page) => {
   await page.click('#direction-1');
   await hover(page, 0.1, 1);
   await expectText(page, '#tip', /^sqrt .* Total 6\.00 s/);
@@ -133,12 +160,16 @@ test('reversing merges a function\'s callers', 'known.html', async (page) => {
 
 test('hidden native frames are charged to their callers', 'known.html', async (page) => {
   await page.check('#hide');
-  assert.deepEqual((await rowsOf(page, '#functions')).slice(0, 2),
-    ['physics game.lua:10 5.00 s 50.0% 5.00 s 50.0%', '[native] 2.00 s 20.0% 2.00 s 20.0%']);
+  assert.deepEqual((await rowsOf(page, '#functions')).slice(0, 2), [
+    'physics game.lua:10 5.00 s 50.0% 5.00 s 50.0%',
+    '[native] 2.00 s 20.0% 2.00 s 20.0%',
+  ]);
 });
 
 test('the keyboard reaches frames, modes and the theme', 'known.html', async (page) => {
-  const press = async (...keys) => { for (const key of keys) await page.keyboard.press(key); };
+  const press = async (...keys) => {
+    for (const key of keys) await page.keyboard.press(key);
+  };
   await press('ArrowDown', 'ArrowDown', 'ArrowRight', 'Enter');
   await expectText(page, '#zoomed', 'draw 1.50 s · 15.0% of all');
   await press('Backspace');
@@ -159,23 +190,36 @@ test('dragging on the timeline chooses a span', 'timed.html', async (page) => {
   await page.mouse.down();
   await page.mouse.move(box.x - 5, box.y + 9);
   await page.mouse.up();
-  assert.deepEqual((await rowsOf(page, '#functions')).slice(0, 2).sort(),
-    ['early 1.00 s 50.0% 1.00 s 50.0%', 'late 1.00 s 50.0% 1.00 s 50.0%']);
+  assert.deepEqual((await rowsOf(page, '#functions')).slice(0, 2).sort(), [
+    'early 1.00 s 50.0% 1.00 s 50.0%',
+    'late 1.00 s 50.0% 1.00 s 50.0%',
+  ]);
 });
 
-test('a damaged link shows the whole profile',
+test(
+  'a damaged link shows the whole profile',
   'known.html#mode=x&zoom=99.%&chosen=length&sort=y&span=1-2&split=z&value=w',
-  (page) => expectText(page, '#zoomed', 'All 10.0 s'));
+  (page) => expectText(page, '#zoomed', 'All 10.0 s'),
+);
 
 for (const file of ['empty.html', 'bare.html']) {
-  test(`${file} says that it has no samples`, file, (page) => expectText(page, '#empty', /^No samples .*Try/));
+  test(`${file} says that it has no samples`, file, (page) =>
+    expectText(page, '#empty', /^No samples .*Try/),
+  );
 }
 
 test('names stay text', 'hostile.html#split=thread', async (page) => {
   await expectText(page, '#zoomed', 'All 10.0 s');
   await expectText(page, '#title', '<!--<script><img src=x onerror=alert(2)>');
-  for (const name of ['</script><script>alert(1)</script>', 'say "hi" \'there\' \\', 'café 🔥',
-    'line\\x0abreak', '\\x1b[31mred', 'broken \\xff\\xc3(', '__proto__']) {
+  for (const name of [
+    '</script><script>alert(1)</script>',
+    'say "hi" \'there\' \\',
+    'café 🔥',
+    'line\\x0abreak',
+    '\\x1b[31mred',
+    'broken \\xff\\xc3(',
+    '__proto__',
+  ]) {
     assert.ok((await page.innerText('#functions')).includes(name), name);
   }
   await click(page, 0.05, 3);
@@ -187,8 +231,10 @@ test('a diff colours real changes alone', 'diff.html', async (page) => {
   const colours = [];
   for (const across of [0.3, 0.65, 0.85]) colours.push(await colourAt(page, across, 3));
   assert.deepEqual(colours, ['red', 'grey', 'blue']);
-  assert.deepEqual((await rowsOf(page, '#functions')).slice(0, 2),
-    ['blit −10.0 s −50% −10.0 s −50%', 'physics game.lua:10 +9.00 s +30% +9.00 s +30%']);
+  assert.deepEqual((await rowsOf(page, '#functions')).slice(0, 2), [
+    'blit −10.0 s −50% −10.0 s −50%',
+    'physics game.lua:10 +9.00 s +30% +9.00 s +30%',
+  ]);
   await hover(page, 0.65, 3);
   await expectText(page, '#tip', /^walk .* Before 10\.0 s After 10\.1 s .* within noise$/);
 });
@@ -198,7 +244,10 @@ test('a diff of shares is in points', 'shares.html', async (page) => {
 });
 
 test('speedscope opens our file with our totals', 'known.html', async (page) => {
-  const viewer = path.join(path.dirname(require.resolve('speedscope/package.json')), 'dist/release/index.html');
+  const viewer = path.join(
+    path.dirname(require.resolve('speedscope/package.json')),
+    'dist/release/index.html',
+  );
   page.removeAllListeners('console');
   await page.goto(`${pathToFileURL(viewer)}#view=sandwich`);
   await page.setInputFiles('input[type=file]', path.join(process.argv[2], 'known.speedscope.json'));
@@ -211,7 +260,8 @@ async function runCase(page, { name, file, run }) {
   const listeners = {
     console: (message) => message.type() === 'error' && complaints.push(message.text()),
     pageerror: (error) => complaints.push(error.stack),
-    request: (request) => /^(file|data|blob):/.test(request.url()) || complaints.push(request.url()),
+    request: (request) =>
+      /^(file|data|blob):/.test(request.url()) || complaints.push(request.url()),
   };
   Object.entries(listeners).forEach(([event, listener]) => page.on(event, listener));
   try {
@@ -230,7 +280,11 @@ async function runCase(page, { name, file, run }) {
 
 (async () => {
   const browser = await launch();
-  const page = await browser.newPage({ reducedMotion: 'reduce', colorScheme: 'light', offline: true });
+  const page = await browser.newPage({
+    reducedMotion: 'reduce',
+    colorScheme: 'light',
+    offline: true,
+  });
   page.setDefaultTimeout(60000);
   for (const each of cases) await runCase(page, each);
   await browser.close();

@@ -3,14 +3,28 @@ import { comparison, verdictOf } from './model.js';
 
 export const KINDS = ['Native', 'Guest', 'Generated', 'Marker'];
 // For each kind: the middle hue, how far a function's own strays from it, and the saturation.
-const KIND_HUES = [[207, 15, 60], [32, 13, 94], [140, 20, 50], [225, 0, 7]];
+const KIND_HUES = [
+  [207, 15, 60],
+  [32, 13, 94],
+  [140, 20, 50],
+  [225, 0, 7],
+];
 
 export const theme = {};
 const functionColours = new Map();
 
 export function readTheme() {
   const style = getComputedStyle(document.documentElement);
-  for (const name of ['text', 'faint', 'line', 'accent', 'wash', 'match', 'lightness', 'saturation']) {
+  for (const name of [
+    'text',
+    'faint',
+    'line',
+    'accent',
+    'wash',
+    'match',
+    'lightness',
+    'saturation',
+  ]) {
     theme[name] = style.getPropertyValue(`--${name}`).trim();
   }
   functionColours.clear();
@@ -31,7 +45,7 @@ function scatter(text = '') {
 
 export function kindColour(kind, place = 0, name = 0) {
   const [hue, spread, saturation] = KIND_HUES[kind];
-  return shade(hue + spread * (place + name) / 2, saturation, spread ? 3 * name : -7);
+  return shade(hue + (spread * (place + name)) / 2, saturation, spread ? 3 * name : -7);
 }
 
 export function functionColour(fn) {
@@ -51,7 +65,9 @@ export function changeColour(change) {
 // Whether a frame's change goes the way of a real change in its function.
 export function isReal(tree, node) {
   const sign = Math.sign(node.after - node.before);
-  return sign !== 0 && ['self', 'total'].some((column) => verdictOf(tree, node.fn, column) === sign);
+  return (
+    sign !== 0 && ['self', 'total'].some((column) => verdictOf(tree, node.fn, column) === sign)
+  );
 }
 
 export function nodeColour(tree, node) {

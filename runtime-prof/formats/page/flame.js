@@ -1,5 +1,16 @@
 // The flame graph, root on top. The canvas is only as tall as its window and is drawn anew on scroll.
-import { byId, difference, element, growth, percent, prepareCanvas, quantity, small, spelled, swatch } from './text.js';
+import {
+  byId,
+  difference,
+  element,
+  growth,
+  percent,
+  prepareCanvas,
+  quantity,
+  small,
+  spelled,
+  swatch,
+} from './text.js';
 import { ALL, MARK, childrenOf, comparison, detailOf } from './model.js';
 import { KINDS, functionColour, isReal, nodeColour, theme } from './colours.js';
 
@@ -20,7 +31,8 @@ let animation = 0;
 
 function layOut() {
   const width = canvas.clientWidth;
-  const pixel = (value) => Math.max(0, Math.min(width, ((value - range[0]) * width) / (range[1] - range[0])));
+  const pixel = (value) =>
+    Math.max(0, Math.min(width, ((value - range[0]) * width) / (range[1] - range[0])));
   const boxOf = (node, end) => ({ node, left: pixel(node.start), right: pixel(end) });
   boxes = [boxOf(scene.tree.root, scene.tree.root.width)];
   for (const box of boxes) {
@@ -40,7 +52,10 @@ function layOut() {
 function fitted(context, name, room) {
   const fits = (text) => text.length * 2 < room && context.measureText(text).width <= room;
   if (fits(name)) return name;
-  const short = name.slice(0, 400).replace(/^[\w./-]+\/(?=\w)/, '').replace(/(?<=\w)\(.+\)( const)?$/, '');
+  const short = name
+    .slice(0, 400)
+    .replace(/^[\w./-]+\/(?=\w)/, '')
+    .replace(/(?<=\w)\(.+\)( const)?$/, '');
   if (fits(short)) return short;
   let length = Math.floor((short.length * room) / context.measureText(short).width);
   while (length > 1 && !fits(`${short.slice(0, length)}…`)) length--;
@@ -52,7 +67,9 @@ function drawLabel(context, node, left, middle, room) {
   context.fillStyle = theme.text;
   context.fillText(name, left, middle);
   if (room < 110 || room - context.measureText(name).width < 70) return;
-  const figure = comparison ? growth(node.before, node.after) : quantity(node.after, scene.tree.unit);
+  const figure = comparison
+    ? growth(node.before, node.after)
+    : quantity(node.after, scene.tree.unit);
   context.globalAlpha *= 0.68;
   context.fillText(figure, left + room - context.measureText(figure).width, middle);
 }
@@ -103,13 +120,15 @@ function reveal(node, rowsBelow) {
   if (top < scroller.scrollTop || top + ROW > scroller.scrollTop + scroller.clientHeight) {
     const room = Math.max(ROW, Math.min(rowsBelow * ROW, scroller.clientHeight - 3 * ROW));
     byId('extent').style.height = `${top + scroller.clientHeight}px`;
-    scroller.scrollTop = top < scroller.scrollTop ? top - 2 * ROW : top + room - scroller.clientHeight;
+    scroller.scrollTop =
+      top < scroller.scrollTop ? top - 2 * ROW : top + room - scroller.clientHeight;
   }
 }
 
 export function showFlame(next) {
   const moved = scene?.zoom !== next.zoom;
-  const glide = moved && scene?.tree === next.tree && !matchMedia('(prefers-reduced-motion)').matches;
+  const glide =
+    moved && scene?.tree === next.tree && !matchMedia('(prefers-reduced-motion)').matches;
   const target = [next.zoom.start, next.zoom.start + next.zoom.width];
   const from = glide ? range : target;
   const began = performance.now();
@@ -142,7 +161,8 @@ export function placeOf(fn) {
 function factsOf(node) {
   const { tree, zoom } = scene;
   const detail = detailOf(tree, node);
-  const share = (value) => `${spelled(value, tree.unit)} · ${percent(value, tree.root.after)} of all`;
+  const share = (value) =>
+    `${spelled(value, tree.unit)} · ${percent(value, tree.root.after)} of all`;
   if (comparison) {
     const verdict = isReal(tree, node) ? 'the function really changed' : 'within noise';
     return {
@@ -163,9 +183,19 @@ function factsOf(node) {
 function fillTip(node) {
   const facts = Object.entries(factsOf(node)).filter(([, text]) => text);
   tip.replaceChildren(
-    element('div', {}, swatch(functionColour(node.fn)), element('b', {}, node.fn.name.slice(0, 1000))),
+    element(
+      'div',
+      {},
+      swatch(functionColour(node.fn)),
+      element('b', {}, node.fn.name.slice(0, 1000)),
+    ),
     small(node.fn !== ALL && placeOf(node.fn)),
-    element('dl', {}, ...facts.flatMap(([name, text]) => [element('dt', {}, name), element('dd', {}, text)])));
+    element(
+      'dl',
+      {},
+      ...facts.flatMap(([name, text]) => [element('dt', {}, name), element('dd', {}, text)]),
+    ),
+  );
 }
 
 function pointAt(node, x, y) {
@@ -183,7 +213,8 @@ function pointAt(node, x, y) {
 
 function nodeUnder({ offsetX, offsetY }) {
   const depth = Math.floor((offsetY + scroller.scrollTop) / ROW);
-  return boxes.find((box) => box.node.depth === depth && box.left <= offsetX && offsetX < box.right)?.node;
+  return boxes.find((box) => box.node.depth === depth && box.left <= offsetX && offsetX < box.right)
+    ?.node;
 }
 
 function neighbour(node, key) {

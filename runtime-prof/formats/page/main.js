@@ -1,6 +1,16 @@
 // The view's state, which lives in the address, and what changes it.
 import { byId } from './text.js';
-import { childrenOf, comparison, functions, matchingNodes, modes, profile, searchTree, selectTree, sumFunctions } from './model.js';
+import {
+  childrenOf,
+  comparison,
+  functions,
+  matchingNodes,
+  modes,
+  profile,
+  searchTree,
+  selectTree,
+  sumFunctions,
+} from './model.js';
 import { readTheme } from './colours.js';
 import { moveCursor, showFlame, startFlame } from './flame.js';
 import { showChosen, showFunctions } from './tables.js';
@@ -8,7 +18,11 @@ import { showTimeline, startTimeline } from './timeline.js';
 import { canHide, facetsFor, showControls, showPosition } from './controls.js';
 
 const NO_MODE = {
-  name: '', unit: 'samples', counted: 'samples', samples: [], total: 0,
+  name: '',
+  unit: 'samples',
+  counted: 'samples',
+  samples: [],
+  total: 0,
   lines: profile.warnings.map((warning) => ({ warning })),
 };
 const darkPreferred = matchMedia('(prefers-color-scheme: dark)');
@@ -25,7 +39,11 @@ function changed(part, ...inputs) {
 
 function shapeOf(mode) {
   const facets = facetsFor(mode);
-  const values = comparison ? ['before', 'after'] : mode.counted !== 'samples' || profile.view.value ? ['count'] : [];
+  const values = comparison
+    ? ['before', 'after']
+    : mode.counted !== 'samples' || profile.view.value
+      ? ['count']
+      : [];
   const span = /^(\d+)-(\d+)$/.exec(state.span);
   return {
     value: values.includes(state.value) ? state.value : '',
@@ -37,7 +55,8 @@ function shapeOf(mode) {
   };
 }
 
-const stepOf = (fn) => (fn.added ? encodeURIComponent(fn.name).replaceAll('.', '%2E') : String(fn.id));
+const stepOf = (fn) =>
+  fn.added ? encodeURIComponent(fn.name).replaceAll('.', '%2E') : String(fn.id);
 
 // Follows the address's path of functions for as long as this tree has it.
 function findZoom() {
@@ -61,14 +80,19 @@ function applyTheme() {
 function render() {
   const focused = document.activeElement.id;
   const dark = applyTheme();
-  const mode = modes.find((each) => each.name === state.mode) ?? modes.find((each) => each.total) ?? modes[0] ?? NO_MODE;
+  const mode =
+    modes.find((each) => each.name === state.mode) ??
+    modes.find((each) => each.total) ??
+    modes[0] ??
+    NO_MODE;
   const shape = shapeOf(mode);
   const sort = /^-?(name|self|total)$/.test(state.sort) ? state.sort : 'self';
   if (changed('tree', mode, JSON.stringify(shape))) {
     view.tree = selectTree(mode, shape);
     view.sums = sumFunctions(view.tree);
   }
-  if (changed('matches', view.tree, state.search)) view.matches = searchTree(view.tree, state.search);
+  if (changed('matches', view.tree, state.search))
+    view.matches = searchTree(view.tree, state.search);
   view.zoom = findZoom();
   view.chosen = functions[Number(state.chosen || NaN)];
   if (changed('controls', view.tree, dark)) showControls(view, shape, state, update);
@@ -103,7 +127,10 @@ function update(changes, how = 'pushState') {
 function zoomTo(node) {
   const steps = [];
   for (let each = node; each.parent; each = each.parent) steps.unshift(stepOf(each.fn));
-  update({ zoom: steps.join('.'), chosen: node.parent && !node.fn.added ? String(node.fn.id) : '' });
+  update({
+    zoom: steps.join('.'),
+    chosen: node.parent && !node.fn.added ? String(node.fn.id) : '',
+  });
 }
 
 function zoomToMatch(way) {
@@ -123,12 +150,26 @@ const KEYS = {
   h: () => canHide && toggle('hide'),
   t: () => update({ theme: applyTheme() ? 'light' : 'dark' }, 'replaceState'),
   Backspace: () => view.zoom.parent && zoomTo(view.zoom.parent),
-  Escape: () => update(state.search ? { search: '' } : view.zoom.parent ? { zoom: '', chosen: '' } : { span: '', chosen: '' }),
+  Escape: () =>
+    update(
+      state.search
+        ? { search: '' }
+        : view.zoom.parent
+          ? { zoom: '', chosen: '' }
+          : { span: '', chosen: '' },
+    ),
 };
 
 function onKey(event) {
   const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || byId('help').open || target.tagName === 'SELECT') return;
+  if (
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    byId('help').open ||
+    target.tagName === 'SELECT'
+  )
+    return;
   if (target.id === 'search') {
     if (key === 'Enter') zoomToMatch(event.shiftKey ? -1 : 1);
     if (key === 'Escape') target.blur();

@@ -11,12 +11,17 @@ export const MARK = 3;
 
 function records(flat, width, make) {
   return Array.from({ length: flat.length / width }, (_, index) =>
-    make(flat.slice(index * width, (index + 1) * width), index));
+    make(flat.slice(index * width, (index + 1) * width), index),
+  );
 }
 
 export const functions = records(profile.functions, 5, ([name, file, module, line, kind], id) => ({
-  id, name: profile.strings[name], file: profile.strings[file], module: profile.strings[module],
-  line, kind,
+  id,
+  name: profile.strings[name],
+  file: profile.strings[file],
+  module: profile.strings[module],
+  line,
+  kind,
 }));
 export const ALL = { id: -1, name: 'all', kind: MARK };
 
@@ -41,18 +46,34 @@ function markSite(name) {
 }
 
 const named = (name, id) => (id ? `${name} ${name ? `(${id})` : id}`.trim() : name);
-const contexts = profile.contexts.map(([process, processName, thread, threadName, ...labels]) =>
-  new Map([
-    ['process', named(processName, process)],
-    ['thread', named(threadName, thread)],
-    ...records(labels, 2, ([key, value]) => [`label ${key}`, value]),
-  ]));
+const contexts = profile.contexts.map(
+  ([process, processName, thread, threadName, ...labels]) =>
+    new Map([
+      ['process', named(processName, process)],
+      ['thread', named(threadName, thread)],
+      ...records(labels, 2, ([key, value]) => [`label ${key}`, value]),
+    ]),
+);
 
 export const modes = profile.modes.map((mode) => {
-  const samples = records(mode.samples, 7, ([site, context, blocked, weight, count, taken, time]) =>
-    ({ site, context, blocked, weight, count, taken, time }));
-  const sum = (context) => samples.reduce((total, sample) =>
-    total + (!comparison || sample.context === context ? sample.weight : 0), 0);
+  const samples = records(
+    mode.samples,
+    7,
+    ([site, context, blocked, weight, count, taken, time]) => ({
+      site,
+      context,
+      blocked,
+      weight,
+      count,
+      taken,
+      time,
+    }),
+  );
+  const sum = (context) =>
+    samples.reduce(
+      (total, sample) => total + (!comparison || sample.context === context ? sample.weight : 0),
+      0,
+    );
   return { ...mode, samples, total: sum(2), before: sum(1) };
 });
 
@@ -73,11 +94,13 @@ export function facetsOf(mode) {
   for (const context of new Set(mode.samples.map((sample) => sample.context))) {
     for (const facet of contexts[context].keys()) facets.add(facet);
   }
-  return [...facets].map((facet) => {
-    const weights = new Map();
-    for (const sample of mode.samples) addTo(weights, facetOf(sample, facet), sample.weight);
-    return [facet, largestFirst(weights)];
-  }).filter(([facet, values]) => values.length > 1 || facet.startsWith('label '));
+  return [...facets]
+    .map((facet) => {
+      const weights = new Map();
+      for (const sample of mode.samples) addTo(weights, facetOf(sample, facet), sample.weight);
+      return [facet, largestFirst(weights)];
+    })
+    .filter(([facet, values]) => values.length > 1 || facet.startsWith('label '));
 }
 
 // The sites of a sample, outermost first.
@@ -95,8 +118,8 @@ function rowOf(sample, mode, shape) {
   const side = comparison && sample.context === 1 ? 'before' : 'after';
   row[side] = shape.value === 'count' ? sample.count : sample.weight;
   if (comparison?.shares) row[side] /= (side === 'before' ? mode.before : mode.total) || 1;
-  row.width = shape.value === 'before' || shape.value === 'after'
-    ? row[shape.value] : row.before + row.after;
+  row.width =
+    shape.value === 'before' || shape.value === 'after' ? row[shape.value] : row.before + row.after;
   if (shape.split) {
     row.group = markSite(`[${facetName(shape.split)} ${facetOf(sample, shape.split)}]`);
   }
@@ -120,7 +143,8 @@ export function selectTree(mode, shape) {
   const root = newNode(ALL, null);
   const [from, to] = shape.span ?? [0, Infinity];
   const passing = mode.samples.filter((sample) =>
-    shape.filters.every(([facet, value]) => facetOf(sample, facet) === value));
+    shape.filters.every(([facet, value]) => facetOf(sample, facet) === value),
+  );
   for (const sample of passing) {
     if (sample.time >= from && sample.time <= to) addRow(root, rowOf(sample, mode, shape));
   }
@@ -148,7 +172,8 @@ export function childrenOf(tree, node) {
     if (!found.has(id)) found.set(id, newNode(functions[id], node));
     addRow(found.get(id), row);
   }
-  node.children = [...found.values()].filter((child) => child.width > 0)
+  node.children = [...found.values()]
+    .filter((child) => child.width > 0)
     .sort((a, b) => b.width - a.width || a.fn.id - b.fn.id);
   node.children.reduce((start, child) => (child.start = start) + child.width, node.start);
   return node.children;
@@ -169,7 +194,7 @@ export function detailOf(tree, node) {
 
 function tally(sums, key, row) {
   let sum = sums.get(key);
-  if (!sum) sums.set(key, sum = { before: 0, after: 0, last: null });
+  if (!sum) sums.set(key, (sum = { before: 0, after: 0, last: null }));
   // A recursive stack counts once.
   if (sum.last === row) return;
   sum.last = row;
@@ -219,17 +244,19 @@ export function searchTree(tree, query) {
   if (!query) return null;
   const matches = functions.map(matcher(query));
   const holds = (site) => matches[siteFunctions[site]];
-  for (const row of tree.root.rows) row.matched = row.path.some(holds) || (row.group && holds(row.group));
+  for (const row of tree.root.rows)
+    row.matched = row.path.some(holds) || (row.group && holds(row.group));
   return matches;
 }
 
 // The outermost nodes that match, widest first.
 export function matchingNodes(tree, matches) {
   const found = [];
-  for (const pending = [tree.root]; pending.length;) {
+  for (const pending = [tree.root]; pending.length; ) {
     const node = pending.pop();
     if (matches[node.fn.id]) found.push(node);
-    else if (node.rows.some((row) => row.matched)) childrenOf(tree, node).forEach((child) => pending.push(child));
+    else if (node.rows.some((row) => row.matched))
+      childrenOf(tree, node).forEach((child) => pending.push(child));
   }
   return found.sort((a, b) => b.width - a.width);
 }

@@ -1,5 +1,15 @@
 // The flat table, and the callers, callees and lines of the chosen function.
-import { byId, difference, element, growth, percent, quantity, small, spelled, swatch } from './text.js';
+import {
+  byId,
+  difference,
+  element,
+  growth,
+  percent,
+  quantity,
+  small,
+  spelled,
+  swatch,
+} from './text.js';
 import { comparison, functions, sumNeighbours, verdictOf } from './model.js';
 import { functionColour } from './colours.js';
 import { placeOf, pointAtFunction } from './flame.js';
@@ -15,22 +25,48 @@ function figureCell(tree, sum = NOTHING, whole = tree.root.after, verdict = unde
   const style = `--share:${Math.min(1, sizeOf(sum) / whole)}`;
   if (!sum.before && !sum.after) return element('td', { className: 'noise' }, '–');
   if (!comparison) {
-    return element('td', { style }, quantity(sum.after, tree.unit), ' ', small(percent(sum.after, whole)));
+    return element(
+      'td',
+      { style },
+      quantity(sum.after, tree.unit),
+      ' ',
+      small(percent(sum.after, whole)),
+    );
   }
   const title = `${spelled(sum.before, tree.unit)} → ${spelled(sum.after, tree.unit)}`;
-  return element('td', { style, title, className: VERDICT_CLASSES[verdict] ?? '' },
-    difference(sum.before, sum.after, tree.unit), ' ', small(growth(sum.before, sum.after)));
+  return element(
+    'td',
+    { style, title, className: VERDICT_CLASSES[verdict] ?? '' },
+    difference(sum.before, sum.after, tree.unit),
+    ' ',
+    small(growth(sum.before, sum.after)),
+  );
 }
 
 const shortPlace = (fn, line) => (line ? `${fn.file.split('/').pop()}:${line}` : '');
 
 function functionRow(fn, update, ...cells) {
-  const row = element('tr', {
-    onclick: () => update({ chosen: fn.id }),
-    onmouseenter: () => pointAtFunction(fn),
-    onmouseleave: () => pointAtFunction(null),
-  }, element('td', { title: `${fn.name}\n${placeOf(fn)}` },
-    element('button', {}, swatch(functionColour(fn)), fn.name, ' ', small(shortPlace(fn, fn.line)))), ...cells);
+  const row = element(
+    'tr',
+    {
+      onclick: () => update({ chosen: fn.id }),
+      onmouseenter: () => pointAtFunction(fn),
+      onmouseleave: () => pointAtFunction(null),
+    },
+    element(
+      'td',
+      { title: `${fn.name}\n${placeOf(fn)}` },
+      element(
+        'button',
+        {},
+        swatch(functionColour(fn)),
+        fn.name,
+        ' ',
+        small(shortPlace(fn, fn.line)),
+      ),
+    ),
+    ...cells,
+  );
   row.dataset.id = fn.id;
   return row;
 }
@@ -42,8 +78,20 @@ function pagedTable(headings, items, makeRow, pageRows) {
     const shown = body.rows.length + pageRows;
     body.append(...items.slice(body.rows.length, shown).map(makeRow));
     if (shown >= items.length) return;
-    const more = element('tr', { onclick: () => { more.remove(); addPage(); } },
-      element('td', { className: 'noise' }, element('button', {}, `${quantity(items.length - shown)} more…`)));
+    const more = element(
+      'tr',
+      {
+        onclick: () => {
+          more.remove();
+          addPage();
+        },
+      },
+      element(
+        'td',
+        { className: 'noise' },
+        element('button', {}, `${quantity(items.length - shown)} more…`),
+      ),
+    );
     body.append(more);
   };
   addPage();
@@ -54,26 +102,55 @@ function pagedTable(headings, items, makeRow, pageRows) {
 export function showFunctions({ tree, sums, matches }, sort, update) {
   const column = sort.replace('-', '');
   const way = sort === column ? 1 : -1;
-  const heading = (name, text) => element('th', {
-    ariaSort: name !== column ? null : (name === 'name') === (way === 1) ? 'ascending' : 'descending',
-  }, element('button', { id: `sort-${name}`, onclick: () => update({ sort: sort === name ? `-${name}` : name }) }, text));
+  const heading = (name, text) =>
+    element(
+      'th',
+      {
+        ariaSort:
+          name !== column ? null : (name === 'name') === (way === 1) ? 'ascending' : 'descending',
+      },
+      element(
+        'button',
+        { id: `sort-${name}`, onclick: () => update({ sort: sort === name ? `-${name}` : name }) },
+        text,
+      ),
+    );
   const larger = (name, a, b) => sizeOf(sums[name].get(b)) - sizeOf(sums[name].get(a));
-  const order = column === 'name'
-    ? (a, b) => (functions[a].name < functions[b].name ? -1 : 1)
-    : (a, b) => larger(column, a, b) || larger('total', a, b);
-  const ids = [...sums.total.keys()].filter((id) => !matches || matches[id]).sort((a, b) => way * order(a, b));
+  const order =
+    column === 'name'
+      ? (a, b) => (functions[a].name < functions[b].name ? -1 : 1)
+      : (a, b) => larger(column, a, b) || larger('total', a, b);
+  const ids = [...sums.total.keys()]
+    .filter((id) => !matches || matches[id])
+    .sort((a, b) => way * order(a, b));
   const cell = (id, name) =>
-    figureCell(tree, sums[name].get(id), undefined, comparison && verdictOf(tree, functions[id], name));
+    figureCell(
+      tree,
+      sums[name].get(id),
+      undefined,
+      comparison && verdictOf(tree, functions[id], name),
+    );
   const suffix = comparison ? ' change' : '';
-  byId('functions').replaceChildren(pagedTable(
-    [heading('name', 'Function'), heading('self', `Self${suffix}`), heading('total', `Total${suffix}`)],
-    ids, (id) => functionRow(functions[id], update, cell(id, 'self'), cell(id, 'total')), PAGE_ROWS));
+  byId('functions').replaceChildren(
+    pagedTable(
+      [
+        heading('name', 'Function'),
+        heading('self', `Self${suffix}`),
+        heading('total', `Total${suffix}`),
+      ],
+      ids,
+      (id) => functionRow(functions[id], update, cell(id, 'self'), cell(id, 'total')),
+      PAGE_ROWS,
+    ),
+  );
 }
 
 function neighbourTable(title, sums, makeRow) {
   const items = [...sums].sort((a, b) => sizeOf(b[1]) - sizeOf(a[1]));
   const headings = [element('th', {}, title), element('th', {})];
-  return items.length ? Object.assign(pagedTable(headings, items, makeRow, 12), { id: title.toLowerCase() }) : '';
+  return items.length
+    ? Object.assign(pagedTable(headings, items, makeRow, 12), { id: title.toLowerCase() })
+    : '';
 }
 
 export function showChosen({ tree, sums, chosen }, update) {
@@ -91,9 +168,15 @@ export function showChosen({ tree, sums, chosen }, update) {
   const figure = (sum = NOTHING) =>
     (comparison ? `${spelled(sum.before, tree.unit)} → ` : '') + spelled(sum.after, tree.unit);
   byId('chosen').replaceChildren(
-    element('div', {}, element('h2', {}, chosen.name), small(placeOf(chosen)),
-      element('div', {}, `Total ${figure(total)} · self ${figure(sums.self.get(chosen.id))}`)),
+    element(
+      'div',
+      {},
+      element('h2', {}, chosen.name),
+      small(placeOf(chosen)),
+      element('div', {}, `Total ${figure(total)} · self ${figure(sums.self.get(chosen.id))}`),
+    ),
     neighbourTable('Callers', callers, neighbourRow),
     neighbourTable('Callees', callees, neighbourRow),
-    neighbourTable('Lines', lines, lineRow));
+    neighbourTable('Lines', lines, lineRow),
+  );
 }

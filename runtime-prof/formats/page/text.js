@@ -1,7 +1,18 @@
 // Numbers as text, and text as elements. Names only ever become text nodes.
 
-const TIME_UNITS = [[1e9, 's'], [1e6, 'ms'], [1e3, 'µs'], [1, 'ns']];
-const BYTE_UNITS = [[2 ** 40, 'TiB'], [2 ** 30, 'GiB'], [2 ** 20, 'MiB'], [1024, 'KiB'], [1, 'B']];
+const TIME_UNITS = [
+  [1e9, 's'],
+  [1e6, 'ms'],
+  [1e3, 'µs'],
+  [1, 'ns'],
+];
+const BYTE_UNITS = [
+  [2 ** 40, 'TiB'],
+  [2 ** 30, 'GiB'],
+  [2 ** 20, 'MiB'],
+  [1024, 'KiB'],
+  [1, 'B'],
+];
 const wholeNumbers = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 
 export const byId = (id) => document.getElementById(id);

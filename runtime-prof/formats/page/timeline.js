@@ -16,7 +16,8 @@ function drawStrip(span) {
   const width = strip.clientWidth;
   const context = prepareCanvas(strip, width, strip.clientHeight);
   const bars = new Float64Array(Math.ceil(Math.min(width / 6, timed.length / 8)));
-  for (const { time, weight } of timed) bars[Math.ceil((time / lastTime) * bars.length) - 1] += weight;
+  for (const { time, weight } of timed)
+    bars[Math.ceil((time / lastTime) * bars.length) - 1] += weight;
   const tallest = Math.max(...bars);
   const [left, right] = (span ?? [0, lastTime]).map((time) => (time / lastTime) * width);
   const step = width / bars.length;
@@ -54,7 +55,8 @@ export function startTimeline(update) {
   };
   strip.onpointermove = (event) => event.buttons && anchor !== null && drawStrip(spanTo(event));
   strip.onpointerup = (event) => {
-    if (anchor !== null) update({ span: Math.abs(event.offsetX - anchor) > 3 ? spanTo(event).join('-') : '' });
+    if (anchor !== null)
+      update({ span: Math.abs(event.offsetX - anchor) > 3 ? spanTo(event).join('-') : '' });
     anchor = null;
   };
   new ResizeObserver(() => drawStrip(chosenSpan)).observe(strip);
