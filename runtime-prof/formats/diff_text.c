@@ -5,6 +5,7 @@
 #include "formats/text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { DEFAULT_ROWS = 20, LEAST_CELL = 9, GROWTH_CELL = 7 };
 

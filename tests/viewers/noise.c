@@ -1,5 +1,6 @@
 /* The diff's verdicts on seeded profiles: few false alarms, and real changes found. */
 #include "base/hash.h"
+#include "base/maths.h"
 #include "profile/diff.h"
 #include "tests/check.h"
 #include "tests/viewers/build.h"

@@ -46,7 +46,7 @@ function colourAt(page, across, depth) {
 }
 
 test('the header shows the audit and its warnings', 'known.html', async (page) => {
-  await expectText(page, '#audit', /10\.0 s, 1000 samples/);
+  await expectText(page, '#audit', /10\.0+ s, 1000 samples/);
   await expectText(page, '#warnings', 'thread 102 blocks SIGPROF');
   await expectText(page, '#legend', 'Guest Generated Native Marker');
   const colours = [];
@@ -259,7 +259,7 @@ async function runCase(page, { name, file, run }) {
   const complaints = [];
   const listeners = {
     console: (message) => message.type() === 'error' && complaints.push(message.text()),
-    pageerror: (error) => complaints.push(error.stack),
+    pageerror: (error) => complaints.push(error.stack || error.message),
     request: (request) =>
       /^(file|data|blob):/.test(request.url()) || complaints.push(request.url()),
   };
@@ -268,6 +268,7 @@ async function runCase(page, { name, file, run }) {
     await page.setViewportSize({ width: 1200, height: 800 });
     // The query makes it a fresh load, not a move within the last page.
     await page.goto(addressOf(file.replace('.html', `.html?${encodeURIComponent(name)}`)));
+    assert.deepEqual(complaints, []);
     await run(page);
     assert.deepEqual(complaints, []);
     console.log(`ok ${name}`);

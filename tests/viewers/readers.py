@@ -135,7 +135,7 @@ class Text(support.TestCase):
         result = support.run("perl", support.require(FLAMEGRAPH), folded)
         self.assertEqual(result.stderr, "")
         self.assertIn("all (10,000,000,000 samples, 100%)", result.stdout)
-        self.assertEqual(result.stdout.count("(1,000,000,000 samples, 10.00%)"), 10)
+        self.assertEqual(result.stdout.count("(1,000,000,000 samples, 10.00%)</title>"), 10)
 
     def test_names_stay_text_in_every_text_format(self):
         stored = tools.fixture("hostile", self.folder / "x.pb.gz")

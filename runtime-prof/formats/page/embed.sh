@@ -2,8 +2,8 @@
 # Joins the page's sources into one file and prints it as the elements of a C array.
 # Usage: embed.sh PAGE.html STYLE.css SCRIPT.js...   (each script after those it imports)
 #
-# The scripts become one module, so each import must be a single line and no two may declare
-# the same name. Indentation and whole-line comments are dropped to keep the library small.
+# The scripts become one module, so imports are dropped and no two scripts may declare the
+# same name. Indentation and whole-line comments are dropped to keep the library small.
 set -eu
 LC_ALL=C
 export LC_ALL
@@ -21,7 +21,7 @@ done
     echo '</style>'
     sed -e '1,/rel="stylesheet"/d' -e '/type="module"/,$d' "$page"
     echo '<script type="module">'
-    sed -e '/^import /d' -e 's/^export //' -e '/^ *\/\//d' "$@"
+    sed -e '/^import .*;$/d' -e '/^import /,/;$/d' -e 's/^export //' -e '/^ *\/\//d' "$@"
     echo '</script>'
     sed -e '1,/type="module"/d' "$page"
 } | sed -e 's/^ *//' -e '/^$/d' | od -An -v -tu1 | sed -e 's/[0-9][0-9]*/&,/g'
