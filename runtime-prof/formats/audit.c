@@ -160,11 +160,17 @@ static uint64_t truncations(const auditor *self) {
     return count;
 }
 
+/* Live memory drops a sample when its object is freed. */
+static bool adds_up(const auditor *self) {
+    uint64_t taken = self->audit->tallies[PROF_TALLY_TAKEN];
+    return !taken || taken == self->samples || self->sums->mode == PROF_MODE_LIVE;
+}
+
 static void say_losses(auditor *self) {
     uint64_t truncated = self->truncated ? self->truncated : truncations(self);
     uint64_t skipped = self->audit->tallies[PROF_TALLY_BACKED_OFF];
     /* Another producer's file does not say what it took. */
-    if (self->audit->tallies[PROF_TALLY_TAKEN] && !self->lost && !truncated)
+    if (self->audit->tallies[PROF_TALLY_TAKEN] && adds_up(self) && !self->lost && !truncated)
         say(self, "No sample was lost or truncated%s.",
             self->unnamed ? "" : ", and every frame has a name");
     end_line(self, PROF_LINE_FACT);
@@ -264,12 +270,11 @@ static void warn_of_missed_time(auditor *self) {
 
 static void warn_of_flaws(auditor *self) {
     const prof_amount *whole = &self->sums->whole;
-    uint64_t taken = self->audit->tallies[PROF_TALLY_TAKEN];
-    if (taken && taken != self->samples && self->sums->mode != PROF_MODE_LIVE)
+    if (!adds_up(self))
         say(self,
             "The samples do not add up: %" PRIu64 " were taken, but %" PRIu64
             " are recorded or counted as lost.",
-            taken, self->samples);
+            self->audit->tallies[PROF_TALLY_TAKEN], self->samples);
     end_line(self, PROF_LINE_WARNING);
     if (reaches(self->lost, self->samples, SERIOUS_LOST))
         say(self, "%s of the samples were lost, so any function may weigh more than it shows.",

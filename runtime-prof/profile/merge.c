@@ -42,15 +42,32 @@ static int keep_level(prof_merger *merger, const prof_profile *profile) {
     return copier.to->failed ? prof_fail_memory() : PROF_OK;
 }
 
+static void note_header(prof_merger *merger, const prof_profile *profile) {
+    for (prof_mode mode = 0; mode < PROF_MODE_COUNT; mode++)
+        if (!profile->audits[mode].tallies[PROF_TALLY_TAKEN] && profile->modes >> mode & 1 &&
+            prof_profile_samples(profile, 1U << mode))
+            merger->unaudited |= 1U << mode;
+    merger->durations += profile->duration;
+    merger->end = PROF_MAX(merger->end, profile->start_time + profile->duration);
+}
+
+/* Pairwise merging forgets the gaps between profiles, so its duration depends on their order. */
+static void settle_header(prof_merger *merger) {
+    prof_profile *sum = merger->sum;
+    sum->duration = merger->durations;
+    if (sum->start_time)
+        sum->duration = PROF_MIN(sum->duration, merger->end - sum->start_time);
+    for (prof_mode mode = 0; mode < PROF_MODE_COUNT; mode++)
+        if (merger->unaudited >> mode & 1)
+            sum->audits[mode].tallies[PROF_TALLY_TAKEN] = 0;
+}
+
 static int add_to_sum(prof_merger *merger, prof_profile *profile) {
     if (!merger->sum)
         merger->sum = prof_profile_new();
     if (!merger->sum)
         return PROF_ERROR_MEMORY;
-    for (prof_mode mode = 0; mode < PROF_MODE_COUNT; mode++)
-        if (!profile->audits[mode].tallies[PROF_TALLY_TAKEN] && profile->modes >> mode & 1 &&
-            prof_profile_samples(profile, 1U << mode))
-            merger->unaudited |= 1U << mode;
+    note_header(merger, profile);
     unsigned levels = profile->process ? profile->modes & PROF_LIVE : 0;
     int status = levels ? keep_level(merger, profile) : PROF_OK;
     if (status)
@@ -98,9 +115,7 @@ int prof_merger_finish(prof_merger *merger, prof_profile **profile) {
         return *profile ? PROF_OK : PROF_ERROR_MEMORY;
     }
     int status = add_levels(merger);
-    for (prof_mode mode = 0; mode < PROF_MODE_COUNT; mode++)
-        if (merger->unaudited >> mode & 1)
-            merger->sum->audits[mode].tallies[PROF_TALLY_TAKEN] = 0;
+    settle_header(merger);
     *profile = status ? NULL : merger->sum;
     if (!status)
         merger->sum = NULL;

@@ -8,10 +8,11 @@
 
 /* All zeros is an empty merger. */
 typedef struct prof_merger {
-    prof_profile *first; /* the only profile so far, untouched */
-    prof_profile *sum;   /* from the second on: all but the levels */
-    prof_table levels;   /* a process to its newest live memory */
-    unsigned unaudited;  /* the modes in which some profile does not say what it took */
+    prof_profile *first;     /* the only profile so far, untouched */
+    prof_profile *sum;       /* from the second on: all but the levels */
+    prof_table levels;       /* a process to its newest live memory */
+    unsigned unaudited;      /* the modes in which some profile does not say what it took */
+    uint64_t durations, end; /* their sum, and the latest end of any */
 } prof_merger;
 
 /* Takes the profile and frees it, also on failure. */

@@ -1,0 +1,135 @@
+/* The header in which a profile audits itself. */
+#include "tests/reports/made.h"
+
+static prof_profile *profile;
+static uint64_t *tallies;
+
+/* 200 samples, and nothing amiss. */
+static void begin(void) {
+    prof_profile_free(profile);
+    profile = prof_profile_new();
+    profile->program = prof_add_string(profile, "/usr/bin/shop");
+    profile->duration = 2100 * MS;
+    profile->audits[PROF_MODE_CPU].interval = 10 * MS;
+    profile->audits[PROF_MODE_CPU].source = prof_add_string(profile, "timer");
+    tallies = profile->audits[PROF_MODE_CPU].tallies;
+    tallies[PROF_TALLY_USED] = 2000 * MS;
+    make_cpu(profile, "main;work", 150);
+    make_cpu(profile, "main;rest", 50);
+}
+
+static const char *report(void) {
+    return render("flat", profile, (prof_view){0});
+}
+
+static void a_healthy_profile_gets_three_calm_lines(void) {
+    begin();
+    static const char expected[] =
+        "CPU time of shop: 2.00 s, 200 samples over 2.10 s\n"
+        "Interval: 10.0 ms asked, 10.0 ms got (timer). CPU: 2.00 s used, 100.0% sampled.\n"
+        "No sample was lost or truncated, and every frame has a name.\n\n";
+    CHECK(strncmp(report(), expected, sizeof expected - 1) == 0, "saw:\n%s", report());
+}
+
+static void the_interval_got_is_measured(void) {
+    begin();
+    profile->audits[PROF_MODE_CPU].interval = MS;
+    CHECK_CONTAINS(report(), "1.00 ms asked, 10.0 ms got");
+}
+
+static void losses_are_given_by_cause(void) {
+    begin();
+    make_cpu(profile, "[lost]", 50);
+    tallies[PROF_TALLY_LOST_BUFFER] = 30;
+    tallies[PROF_TALLY_LOST_MEMORY] = 20;
+    CHECK_CONTAINS(report(), "Lost: 50 of 250 samples, shown as [lost]: 30 in a full buffer");
+    CHECK_CONTAINS(report(), ", 20 for lack of memory");
+    CHECK_CONTAINS(report(), "Warning: 20.0% of the samples were lost");
+    CHECK_LACKS(report(), "add up");
+}
+
+static void a_silent_loss_is_exposed(void) {
+    begin();
+    tallies[PROF_TALLY_TAKEN] += 1;
+    CHECK_CONTAINS(report(), "Warning: The samples do not add up: 201 were taken, but 200");
+    CHECK_LACKS(report(), "No sample was lost");
+}
+
+static void truncation_is_given_by_cause(void) {
+    begin();
+    make_cpu(profile, "[truncated];work", 50);
+    tallies[PROF_TALLY_TRUNCATED_UNWIND] = 50;
+    CHECK_CONTAINS(report(), "Truncated: 50 samples: 50 at a frame that could not be unwound.");
+    CHECK_CONTAINS(report(), "Warning: 20.0% of the stacks are truncated");
+}
+
+static void unnamed_code_is_given_by_module_with_its_cure(void) {
+    begin();
+    make_cpu(profile, "main;/lib/z.so!z.so+0x10;/lib/z.so!z.so+0x20;/bin/a!a+0x30;work", 1);
+    CHECK_CONTAINS(report(), "Unnamed: 3 of 6 functions: 2 in z.so, 1 in a. Debug symbols");
+    CHECK_LACKS(report(), "Warning");
+    make_cpu(profile, "main;anonymous+0x40", 99);
+    CHECK_CONTAINS(report(), "Code in no file (1) needs a perf map or prof_code_add().");
+    CHECK_CONTAINS(report(), "Warning: 33.0% of the profile is in code with no name.");
+}
+
+static void unsampled_time_is_not_counted_as_sampled(void) {
+    begin();
+    make_sample(profile, (prof_sample){0}, "start;[unsampled]", (prof_amount){500 * MS, 0, 0});
+    tallies[PROF_TALLY_USED] = 2500 * MS;
+    CHECK_CONTAINS(report(), "10.0 ms got (timer). CPU: 2.50 s used, 80.0% sampled.");
+    CHECK_CONTAINS(report(), "Warning: 20.0% of the time is [unsampled]");
+}
+
+static void a_gap_to_the_clocks_is_a_warning(void) {
+    begin();
+    tallies[PROF_TALLY_USED] = 3000 * MS;
+    CHECK_CONTAINS(report(), "holds 2.00 s of CPU time, but the kernel's clocks counted 3.00 s");
+}
+
+static void few_samples_are_a_warning(void) {
+    begin();
+    const char *text = render("flat", profile, (prof_view){.focus = "rest"});
+    CHECK_CONTAINS(text, "Too few samples to trust: with 50, a share may be off by 14 points.");
+}
+
+static void no_samples_name_the_likely_causes(void) {
+    begin();
+    profile->modes |= PROF_ALLOC;
+    CHECK_CONTAINS(report(), "the run was too short, the alloc-interval too long, or the wrong");
+    CHECK_CONTAINS(render("flat", profile, (prof_view){.focus = "absent"}),
+                   "Warning: No samples match the filters.");
+}
+
+static void filters_are_stated_and_raise_no_alarm(void) {
+    begin();
+    const char *text = render("flat", profile, (prof_view){.focus = "work"});
+    CHECK_CONTAINS(text, "Filters kept 75.0% of 2.00 s in 200 samples");
+    CHECK_CONTAINS(text, "2.00 s used, 100.0% sampled");
+    CHECK_LACKS(text, "Warning");
+}
+
+static void stored_warnings_appear_once(void) {
+    begin();
+    profile->modes |= PROF_WALL;
+    prof_add_warning(profile, "Names may be stale.");
+    const char *first = strstr(report(), "Warning: Names may be stale.\n");
+    CHECK(first && !strstr(first + 1, "Warning: Names"), "saw:\n%s", report());
+}
+
+int main(void) {
+    RUN(a_healthy_profile_gets_three_calm_lines);
+    RUN(the_interval_got_is_measured);
+    RUN(losses_are_given_by_cause);
+    RUN(a_silent_loss_is_exposed);
+    RUN(truncation_is_given_by_cause);
+    RUN(unnamed_code_is_given_by_module_with_its_cure);
+    RUN(unsampled_time_is_not_counted_as_sampled);
+    RUN(a_gap_to_the_clocks_is_a_warning);
+    RUN(few_samples_are_a_warning);
+    RUN(no_samples_name_the_likely_causes);
+    RUN(filters_are_stated_and_raise_no_alarm);
+    RUN(stored_warnings_appear_once);
+    prof_profile_free(profile);
+    return finish();
+}
