@@ -1,0 +1,17 @@
+/* Work of a known CPU time, under a name that a test can look for. */
+#ifndef TESTS_COMMANDS_BURN_H
+#define TESTS_COMMANDS_BURN_H
+
+#include "os/clock.h"
+
+#define BURNER(name)                                                                               \
+    __attribute__((noinline)) static void name(unsigned milliseconds) {                            \
+        static volatile unsigned own; /* keeps the compiler from merging two of these */           \
+        uint64_t end =                                                                             \
+            prof_clock_value(CLOCK_THREAD_CPUTIME_ID) + milliseconds * PROF_MILLISECOND;           \
+        while (prof_clock_value(CLOCK_THREAD_CPUTIME_ID) < end)                                    \
+            for (int i = 0; i < 100000; i++)                                                       \
+                own++;                                                                             \
+    }
+
+#endif
