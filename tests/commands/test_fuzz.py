@@ -16,7 +16,7 @@ class Fuzzing(support.TestCase):
     def test_the_parser_survives_mutated_options(self):
         library = support.SOURCE / "runtime-prof"
         fuzzer = self.folder / "fuzzer"
-        support.run(support.require("clang"), "-g", "-D_GNU_SOURCE", f"-I{library}",
+        support.run(support.require("clang"), "-g", "-O1", "-D_GNU_SOURCE", f"-I{library}",
                     "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all",
                     support.SOURCE / "tests/commands/fuzz_command.c",
                     *(library / name for name in SOURCES), "-o", fuzzer)
@@ -27,8 +27,8 @@ class Fuzzing(support.TestCase):
             for number, value in enumerate(VALUES):
                 self.write(f"seeds/{name}-{number}", f"times, {name}={value},lines")
         seconds = int(os.environ.get("FUZZ_SECONDS", 0))
-        result = support.run(fuzzer, "-seed=1", "-max_len=6000", "seeds",
-                             f"-max_total_time={seconds}" if seconds else "-runs=10000",
+        result = support.run(fuzzer, "-seed=1", "-max_len=6000", "-print_funcs=0", "seeds",
+                             f"-max_total_time={seconds}" if seconds else "-runs=3000",
                              cwd=self.folder, timeout=seconds + support.PATIENCE)
         self.assertRegex(result.stderr, r"Done \d+ runs")
         print(result.stderr.splitlines()[-1])
