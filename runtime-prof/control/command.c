@@ -18,7 +18,8 @@ enum {
 typedef struct invocation {
     const char *options;
     prof_request request;
-    prof_sink reply; /* into a vector, so that the caller's writer never runs under our lock */
+    prof_sink reply; /* into kept, so that the caller's writer never runs under our lock */
+    prof_vector kept;
 } invocation;
 
 static prof_lock lock;      /* guards last */
@@ -32,8 +33,14 @@ static void watch_forks(void) {
     pthread_atfork(NULL, NULL, unlock_in_child);
 }
 
-static int refuse_if_running(const prof_session_state *state) {
-    return state->running ? prof_fail(PROF_ERROR_STATE, "sampling is already running") : PROF_OK;
+/* A run that is ending by itself still uses its schedule, so this waits for that. */
+static int make_way(prof_session_state *state) {
+    if (prof_sampling_modes())
+        return prof_fail(PROF_ERROR_STATE, "sampling is already running; stop it first");
+    prof_session_status(state);
+    if (state->running)
+        prof_session_stop();
+    return PROF_OK;
 }
 
 static int start_anew(prof_request *request) {
@@ -49,8 +56,7 @@ static int start_anew(prof_request *request) {
 
 static int do_start(invocation *call) {
     prof_session_state state;
-    prof_session_status(&state);
-    int status = refuse_if_running(&state);
+    int status = make_way(&state);
     return status ? status : start_anew(&call->request);
 }
 
@@ -80,8 +86,7 @@ static int inherit_settings(prof_request *request, prof_settings settings) {
 static int do_resume(invocation *call) {
     prof_request *request = &call->request;
     prof_session_state state;
-    prof_session_status(&state);
-    int status = refuse_if_running(&state);
+    int status = make_way(&state);
     if (!status && state.settings.options.mode) {
         request->files.count = 0;
         if (!(status = inherit_settings(request, state.settings)))
@@ -113,7 +118,8 @@ static int do_dump(invocation *call) {
 static int do_stop(invocation *call) {
     int status = prof_session_stop();
     int dumped = prof_request_groups(&call->request) ? do_dump(call) : PROF_OK;
-    int concluded = last ? prof_schedule_conclude(last, &call->reply) : PROF_OK;
+    prof_sink_finish(&call->reply);
+    int concluded = last ? prof_schedule_conclude(last, &call->kept) : PROF_OK;
     return concluded ? concluded : dumped ? dumped : status;
 }
 
@@ -167,9 +173,12 @@ static int run_verb(const struct verb *verb, invocation *call) {
     if (!verb->uses_last)
         return verb->run(call);
     pthread_once(&once, watch_forks);
+    int cancel_state; /* a cancelled thread would leave the lock held */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     prof_lock_take(&lock);
     int status = verb->run(call);
     prof_lock_release(&lock);
+    pthread_setcancelstate(cancel_state, NULL);
     return status;
 }
 
@@ -200,13 +209,12 @@ static int deliver(const prof_vector *reply, int status, prof_writer write, void
 }
 
 int prof_command(const char *command, prof_writer write, void *context) {
-    prof_vector reply = {0};
     invocation call = {0};
-    prof_sink_init(&call.reply, write ? prof_write_to_vector : NULL, &reply);
+    prof_sink_init(&call.reply, write ? prof_write_to_vector : NULL, &call.kept);
     int status = obey(command, &call);
     int buffered = prof_sink_finish(&call.reply);
-    status = deliver(&reply, status ? status : buffered, write, context);
+    status = deliver(&call.kept, status ? status : buffered, write, context);
     prof_request_free(&call.request);
-    prof_vector_free(&reply);
+    prof_vector_free(&call.kept);
     return status;
 }

@@ -261,10 +261,22 @@ int prof_schedule_new(prof_request *request, prof_schedule **schedule) {
     return PROF_OK;
 }
 
-int prof_schedule_conclude(prof_schedule *schedule, prof_sink *sink) {
+/* Into an empty vector it allocates nothing: the host may exit from a signal
+ * handler that has interrupted malloc. */
+static bool move_text(prof_vector *to, prof_vector *from) {
+    if (!to->capacity) {
+        *to = *from;
+        *from = (prof_vector){0};
+    }
+    bool moved = !from->count || prof_vector_append(to, 1, from->items, from->count);
+    prof_vector_free(from);
+    return moved;
+}
+
+int prof_schedule_conclude(prof_schedule *schedule, prof_vector *reply) {
     write_outcome *outcome = &schedule->outcome;
-    prof_sink_bytes(sink, schedule->printed.items, schedule->printed.count);
-    prof_vector_free(&schedule->printed);
+    if (!move_text(reply, &schedule->printed))
+        return prof_fail_memory();
     int status = outcome->status;
     outcome->status = PROF_OK;
     if (!status || schedule->spool.path)

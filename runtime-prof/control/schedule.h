@@ -15,9 +15,9 @@ int prof_schedule_new(prof_request *request, prof_schedule **schedule);
  * be called again once that run has ended. */
 int prof_schedule_start(prof_schedule *schedule, const prof_settings *settings);
 
-/* After a stop: writes what was meant for the writer, and
- * fails if any write since the last call did. Frees nothing. */
-int prof_schedule_conclude(prof_schedule *schedule, prof_sink *sink);
+/* After a stop: adds to the reply what was meant for the writer, and fails if any
+ * write since the last call did. */
+int prof_schedule_conclude(prof_schedule *schedule, prof_vector *reply);
 
 /* Its lines of the status command. */
 void prof_schedule_describe(prof_schedule *schedule, prof_sink *sink);

@@ -19,7 +19,7 @@
 enum { SPARE_DESCRIPTOR = 250 }; /* above those that shells and scripts pick by number */
 
 static pid_t owner;
-static bool started;
+static bool reports; /* at exit; without that, the profiler stops by itself */
 static struct stat first_stderr;
 static int spare_stderr = -1; /* for programs that close theirs on the way out */
 
@@ -64,43 +64,35 @@ static void print(const char *bytes, size_t size) {
         write_all(spare_stderr, bytes, size);
 }
 
-typedef struct reply {
-    char *text;
+/* Holds back the last piece of a reply, which after a failure is its message. It
+ * allocates nothing: exit may come from a signal handler that has interrupted malloc. */
+static struct {
+    char text[4096];
     size_t size;
-} reply;
+} held;
 
-static int keep_reply(void *context, const char *bytes, size_t size) {
-    reply *kept = context;
-    char *text = realloc(kept->text, kept->size + size);
-    if (!text)
-        return 1;
-    memcpy(text + kept->size, bytes, size);
-    *kept = (reply){text, kept->size + size};
+static int print_all_but_last(void *context, const char *bytes, size_t size) {
+    (void)context;
+    print(held.text, held.size);
+    held.size = size < sizeof held.text ? size : sizeof held.text - 1;
+    print(bytes, size - held.size);
+    *(char *)mempcpy(held.text, bytes + size - held.size, held.size) = '\0';
     return 0;
 }
 
-/* A failure's message is the last line of the reply, and gets the prefix. */
-static bool obey(const char *command, const char *prefix, bool aloud) {
-    reply kept = {0};
-    int status = prof_preload_command(command, aloud ? keep_reply : NULL, &kept);
-    if (kept.size) {
-        const char *line = memrchr(kept.text, '\n', kept.size - 1);
-        size_t before = !status ? kept.size : line ? (size_t)(line + 1 - kept.text) : 0;
-        print(kept.text, before);
-        print(prefix, status ? strlen(prefix) : 0);
-        print(kept.text + before, kept.size - before);
-    }
-    free(kept.text);
+static bool obey_aloud(const char *command, const char *prefix) {
+    held.size = 0;
+    int status = prof_preload_command(command, print_all_but_last, NULL);
+    if (status)
+        print(prefix, strlen(prefix));
+    print(held.text, held.size);
     return status == 0;
 }
 
 static bool will_print(void) {
-    static const char line[] = "\nstop-prints=yes\n";
-    reply kept = {0};
-    prof_preload_command("status", keep_reply, &kept);
-    bool found = kept.size && memmem(kept.text, kept.size, line, strlen(line));
-    free(kept.text);
-    return found;
+    held.size = 0;
+    prof_preload_command("status", print_all_but_last, NULL);
+    return strstr(held.text, "\nstop-prints=yes\n") != NULL;
 }
 
 /* Not getenv() and setenv(): bash defines its own, which are not ready yet. And
@@ -129,13 +121,16 @@ static void begin(char **entry) {
             return;
         *entry = claimed;
     }
+    const char *command = *entry + strlen(VARIABLE);
     /* Under rtprof run, it is rtprof that tells of trouble. */
-    bool aloud = owner == getpid() && !strstr(*entry, ",spool=");
-    if (!aloud || fstat(STDERR_FILENO, &first_stderr) != 0)
-        owner = 0;
-    started = obey(*entry + strlen(VARIABLE), "runtime-prof: RTPROF: ", owner != 0);
+    if (owner != getpid() || strstr(command, ",spool=") ||
+        fstat(STDERR_FILENO, &first_stderr) != 0) {
+        prof_preload_command(command, NULL, NULL);
+        return;
+    }
+    reports = obey_aloud(command, "runtime-prof: RTPROF: ");
     /* With a file to write there is no report, and a daemon may let go of standard error. */
-    if (started && owner && will_print() && pthread_atfork(NULL, NULL, drop_spare_stderr) == 0)
+    if (reports && will_print() && pthread_atfork(NULL, NULL, drop_spare_stderr) == 0)
         spare_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, SPARE_DESCRIPTOR);
 }
 
@@ -150,7 +145,7 @@ void prof_preload_begin(void) {
 
 void prof_preload_end(void) {
     int saved_errno = errno;
-    if (started)
-        obey("stop", "runtime-prof: ", owner == getpid());
+    if (reports && owner == getpid())
+        obey_aloud("stop", "runtime-prof: ");
     errno = saved_errno;
 }

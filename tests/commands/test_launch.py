@@ -87,9 +87,10 @@ class Libraries(support.TestCase):
         bindir, libdir = support.run("make", "-s", "-C", support.BUILD, "--eval",
                                      "folders: ; @echo $(bindir) $(libdir)", "-o", "Makefile",
                                      "folders", env={"MAKEFLAGS": ""}).stdout.split()
-        self.bindir, self.libdir = (pathlib.Path(f"{self.folder}{each}") for each in (bindir, libdir))
-        for folder, files in [(self.bindir, [support.RTPROF]),
-                              (self.libdir, [support.PRELOAD, support.BUILD / "libruntime-prof.so.1"])]:
+        self.bindir = pathlib.Path(f"{self.folder}{bindir}")
+        self.libdir = pathlib.Path(f"{self.folder}{libdir}")
+        libraries = [support.PRELOAD, support.BUILD / "libruntime-prof.so.1"]
+        for folder, files in [(self.bindir, [support.RTPROF]), (self.libdir, libraries)]:
             folder.mkdir(parents=True)
             for file in files:
                 shutil.copy(file, folder)
