@@ -6,10 +6,30 @@ const { launch } = require('../tests/viewers/browser.cjs');
 const [ours, theirs] = process.argv.slice(2);
 const LOADS = 3;
 const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
+const column = (runs, name) => runs.map((run) => run[name]);
 
-function print(name, values) {
-  const [middle, most] = [median(values), Math.max(...values)].map(Math.round);
-  console.log(`${name}: median ${middle} ms, worst ${most} ms`);
+function print(name, runs) {
+  const figures = (key) => {
+    const values = column(runs, key);
+    return `median ${Math.round(median(values))} ms, worst ${Math.round(Math.max(...values))} ms`;
+  };
+  console.log(`${name}: ${figures('wall')}; main thread's CPU ${figures('cpu')}`);
+}
+
+// Returns a function that runs an action, which gives its own wall time, and adds the CPU time of
+// the page's thread. That holds on a busy machine.
+async function meterFor(page) {
+  const session = await page.context().newCDPSession(page);
+  await session.send('Performance.enable', { timeDomain: 'threadTicks' });
+  const read = async () => {
+    const { metrics } = await session.send('Performance.getMetrics');
+    return 1000 * metrics.find(({ name }) => name === 'ThreadTime').value;
+  };
+  return async (action) => {
+    const start = await read();
+    const wall = await action();
+    return { wall, cpu: (await read()) - start };
+  };
 }
 
 // The page's clock, once what is pending has been drawn.
@@ -40,53 +60,72 @@ function respond([kind, ...values]) {
   });
 }
 
-async function timeEvents(page, name, events) {
-  const times = [];
+async function timeEvents(page, measure, name, events) {
+  const runs = [];
   for (const event of events) {
-    times.push(await page.evaluate(respond, event));
+    runs.push(await measure(() => page.evaluate(respond, event)));
     await page.waitForSelector('#flame[aria-busy=false]');
   }
-  print(name, times);
+  print(name, runs);
 }
 
-async function timeSpeedscope(page) {
+// A fresh tab, already at a file, so that the next one loads in the thread that is measured.
+async function openTab(browser, file) {
+  const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, offline: true });
+  page.setDefaultTimeout(120000);
+  await page.goto(file);
+  return [page, await meterFor(page)];
+}
+
+async function timeOurs(browser) {
+  const loads = [];
+  let page, measure;
+  for (let load = 0; load < LOADS; load++) {
+    await page?.close();
+    [page, measure] = await openTab(browser, `${pathToFileURL(path.dirname(ours))}/`);
+    loads.push(
+      await measure(() => page.goto(`${pathToFileURL(ours)}`).then(() => afterPaint(page))),
+    );
+  }
+  print('open and draw', loads);
+  const zooms = [2, 3, 5, 8, 12].flatMap((depth) => [
+    ['click', 0.1, depth],
+    ['key', 'Escape'],
+  ]);
+  await timeEvents(page, measure, 'zoom', zooms);
+  await timeEvents(
+    page,
+    measure,
+    'search',
+    ['e', 'n', '12', ''].map((text) => ['search', text]),
+  );
+  await timeEvents(page, measure, 'reverse', [
+    ['key', 'r'],
+    ['key', 'r'],
+  ]);
+  await page.close();
+  return median(column(loads, 'cpu'));
+}
+
+async function timeSpeedscope(browser) {
   const folder = path.dirname(require.resolve('speedscope/package.json'));
-  await page.goto(`${pathToFileURL(path.join(folder, 'dist/release/index.html'))}#view=left-heavy`);
-  const start = await afterPaint(page);
-  await page.setInputFiles('input[type=file]', theirs);
-  await page.waitForFunction(() => document.querySelectorAll('canvas').length > 1);
-  return (await afterPaint(page)) - start;
+  const viewer = pathToFileURL(path.join(folder, 'dist/release/index.html'));
+  const [page, measure] = await openTab(browser, `${viewer}#view=left-heavy`);
+  const run = await measure(async () => {
+    const start = await afterPaint(page);
+    await page.setInputFiles('input[type=file]', theirs);
+    await page.waitForFunction(() => document.querySelectorAll('canvas').length > 1);
+    return (await afterPaint(page)) - start;
+  });
+  print('speedscope, open and draw', [run]);
+  return run.cpu;
 }
 
 (async () => {
   const browser = await launch();
-  const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, offline: true });
-  page.setDefaultTimeout(120000);
-  const loads = [];
-  for (let load = 0; load < LOADS; load++) {
-    await page.goto(`${pathToFileURL(ours)}?${load}`);
-    loads.push(await afterPaint(page));
-  }
-  print('open and draw', loads);
-  await timeEvents(
-    page,
-    'zoom',
-    [2, 3, 5, 8, 12].flatMap((depth) => [
-      ['click', 0.01, depth],
-      ['key', 'Escape'],
-    ]),
+  const own = await timeOurs(browser);
+  console.log(
+    `speedscope takes ${((await timeSpeedscope(browser)) / own).toFixed(1)} times our CPU`,
   );
-  await timeEvents(
-    page,
-    'search',
-    ['e', 'er', 'ion_1', ''].map((text) => ['search', text]),
-  );
-  await timeEvents(page, 'reverse', [
-    ['key', 'r'],
-    ['key', 'r'],
-  ]);
-  const peer = await timeSpeedscope(page);
-  const ratio = (peer / median(loads)).toFixed(1);
-  console.log(`speedscope, open and draw: ${Math.round(peer)} ms, ${ratio} times ours`);
   await browser.close();
 })();

@@ -1,4 +1,4 @@
-// The flame graph, root on top. The canvas is only as tall as its window and is drawn anew on scroll.
+// The flame graph, root on top. The canvas is only as tall as its window, and scrolling redraws it.
 import {
   byId,
   difference,
@@ -11,8 +11,8 @@ import {
   spelled,
   swatch,
 } from './text.js';
-import { ALL, MARK, childrenOf, comparison, detailOf } from './model.js';
-import { KINDS, functionColour, isReal, nodeColour, theme } from './colours.js';
+import { ALL, MARK, childrenOf, comparison, crowdOf, detailOf } from './model.js';
+import { KINDS, changeColour, functionColour, isReal, nodeColour, theme } from './colours.js';
 
 const ROW = 21;
 const ZOOM_MILLISECONDS = 160;
@@ -29,22 +29,28 @@ let cursor = null;
 let pointedFunction = null;
 let animation = 0;
 
+// Each box is a frame, or a row of a crowd: siblings too narrow to draw, with all that they call.
 function layOut() {
   const width = canvas.clientWidth;
-  const pixel = (value) =>
-    Math.max(0, Math.min(width, ((value - range[0]) * width) / (range[1] - range[0])));
-  const boxOf = (node, end) => ({ node, left: pixel(node.start), right: pixel(end) });
-  boxes = [boxOf(scene.tree.root, scene.tree.root.width)];
-  for (const box of boxes) {
-    const children = box.crowd ? [] : childrenOf(scene.tree, box.node);
-    for (const child of children) {
-      // Children come widest first, so the rest are slivers too: one box stands for them all.
-      const crowd = child.width * width < range[1] - range[0];
-      const last = crowd ? children.at(-1) : child;
-      const placed = { ...boxOf(child, last.start + last.width), crowd };
-      if (placed.right - placed.left > 0.4) boxes.push(placed);
-      if (crowd) break;
-    }
+  const scale = width / (range[1] - range[0]);
+  const pixel = (value) => Math.max(0, Math.min(width, (value - range[0]) * scale));
+  const add = (node, depth, size, crowd) => {
+    const [left, right] = [pixel(node.start), pixel(node.start + size)];
+    return right - left > 0.4 && boxes.push({ node, depth, left, right, crowd });
+  };
+  boxes = [];
+  add(scene.tree.root, 0, scene.tree.root.width);
+  for (const { node, depth, crowd } of boxes) {
+    if (crowd) continue;
+    const children = childrenOf(scene.tree, node);
+    // Children come widest first.
+    let wide = 0;
+    for (; children[wide]?.width * scale >= 1; wide++)
+      add(children[wide], depth + 1, children[wide].width);
+    const first = children[wide];
+    if (!first || first.start > range[1] || node.start + node.width < range[0]) continue;
+    const narrow = crowdOf(children.slice(wide));
+    narrow.outline.every((size, below) => add(first, depth + 1 + below, size, narrow));
   }
 }
 
@@ -74,17 +80,35 @@ function drawLabel(context, node, left, middle, room) {
   context.fillText(figure, left + room - context.measureText(figure).width, middle);
 }
 
-function drawBox(context, { node, left, right, crowd }, top) {
+function drawCrowd(context, { node, depth, left, right, crowd }, top) {
   const width = Math.max(right - left - 1, 0.7);
-  const matched = !crowd && scene.matches?.[node.fn.id];
+  context.globalAlpha = 0.35;
+  context.fillStyle = comparison ? changeColour(0) : functionColour(node.fn);
+  context.fillRect(left, top, width, ROW - 1);
+  if (depth > node.depth) return;
+  context.globalAlpha = 1;
+  context.fillStyle = theme.match;
+  if (scene.matches)
+    context.fillRect(left, top, (width * crowd.matched) / crowd.outline[0], ROW - 1);
+  context.fillStyle = theme.faint;
+  if (width > 150)
+    context.fillText(`${quantity(crowd.count)} narrow frames`, left + 5, top + ROW / 2);
+}
+
+function drawFrame(context, { node, left, right }, top) {
+  const width = Math.max(right - left - 1, 0.7);
+  const matched = scene.matches?.[node.fn.id];
   const aside = node.depth < scene.zoom.depth || (scene.matches && !matched);
   const pointed = node === cursor || node.fn === pointedFunction;
-  context.globalAlpha = crowd ? 0.3 : aside && !pointed ? 0.5 : 1;
+  context.globalAlpha = aside && !pointed ? 0.5 : 1;
   context.fillStyle = matched ? theme.match : nodeColour(scene.tree, node);
+  if (width < 6 && !pointed) {
+    context.fillRect(left, top, width, ROW - 1);
+    return;
+  }
   context.beginPath();
-  context.roundRect(left, top, width, ROW - 1, width > 6 ? 3 : 0);
+  context.roundRect(left, top, width, ROW - 1, 3);
   context.fill();
-  if (crowd) return;
   if (pointed || node.fn === scene.chosen) {
     context.strokeStyle = pointed ? theme.text : theme.faint;
     context.beginPath();
@@ -101,16 +125,17 @@ function paint() {
   canvas.style.height = `${height}px`;
   const context = prepareCanvas(canvas, canvas.clientWidth, height);
   for (const box of boxes) {
-    const top = box.node.depth * ROW - scrolled;
-    if (top > -ROW && top < height) drawBox(context, box, top);
+    const top = box.depth * ROW - scrolled;
+    if (top > -ROW && top < height) (box.crowd ? drawCrowd : drawFrame)(context, box, top);
   }
 }
 
 function redraw() {
   if (!scene) return;
   layOut();
-  // The last box is the deepest. Keeping the scrolled height leaves a clicked frame under the pointer.
-  const needed = (boxes.at(-1).node.depth + 2) * ROW;
+  const needed = (boxes.reduce((deepest, box) => Math.max(deepest, box.depth), 0) + 2) * ROW;
+  scroller.style.setProperty('--needed', `${needed}px`);
+  // Keeping the height that is scrolled to leaves a clicked frame under the pointer.
   byId('extent').style.height = `${Math.max(needed, scroller.scrollTop + scroller.clientHeight)}px`;
   paint();
 }
@@ -186,7 +211,7 @@ function fillTip(node) {
     element(
       'div',
       {},
-      swatch(functionColour(node.fn)),
+      swatch(nodeColour(scene.tree, node)),
       element('b', {}, node.fn.name.slice(0, 1000)),
     ),
     small(node.fn !== ALL && placeOf(node.fn)),
@@ -213,14 +238,16 @@ function pointAt(node, x, y) {
 
 function nodeUnder({ offsetX, offsetY }) {
   const depth = Math.floor((offsetY + scroller.scrollTop) / ROW);
-  return boxes.find((box) => box.node.depth === depth && box.left <= offsetX && offsetX < box.right)
+  return boxes.find((box) => box.depth === depth && box.left <= offsetX && offsetX < box.right)
     ?.node;
 }
 
 function neighbour(node, key) {
   if (key === 'ArrowUp') return node.parent;
   if (key === 'ArrowDown') return boxes.find((box) => box.node.parent === node)?.node;
-  const row = boxes.map((box) => box.node).filter((other) => other.depth === node.depth);
+  const row = boxes
+    .filter((box) => box.depth === node.depth && box.node.depth === node.depth)
+    .map((box) => box.node);
   return row[row.indexOf(node) + (key === 'ArrowLeft' ? -1 : 1)];
 }
 

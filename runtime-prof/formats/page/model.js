@@ -179,6 +179,25 @@ export function childrenOf(tree, node) {
   return node.children;
 }
 
+// For siblings taken together: the width that reaches each depth from theirs, and that matches.
+export function crowdOf(nodes) {
+  const crowd = { count: nodes.length, matched: 0, outline: [] };
+  const ending = new Map();
+  let width = 0;
+  for (const { rows, depth } of nodes) {
+    for (const row of rows) {
+      addTo(ending, row.path.length + (row.group ? 1 : 0) - depth, row.width);
+      width += row.width;
+      if (row.matched) crowd.matched += row.width;
+    }
+  }
+  for (let below = 0; ending.size; ending.delete(below++)) {
+    crowd.outline.push(width);
+    width -= ending.get(below) ?? 0;
+  }
+  return crowd;
+}
+
 // What a node's own frame holds: its samples, its self weight and its busiest line.
 export function detailOf(tree, node) {
   const lines = new Map();

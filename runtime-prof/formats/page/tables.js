@@ -59,7 +59,7 @@ function functionRow(fn, update, ...cells) {
       element(
         'button',
         {},
-        swatch(functionColour(fn)),
+        !comparison && swatch(functionColour(fn)),
         fn.name,
         ' ',
         small(shortPlace(fn, fn.line)),
@@ -115,14 +115,20 @@ export function showFunctions({ tree, sums, matches }, sort, update) {
         text,
       ),
     );
-  const larger = (name, a, b) => sizeOf(sums[name].get(b)) - sizeOf(sums[name].get(a));
+  const keyOf = (id) => ({
+    id,
+    self: sizeOf(sums.self.get(id)),
+    total: sizeOf(sums.total.get(id)),
+  });
   const order =
     column === 'name'
-      ? (a, b) => (functions[a].name < functions[b].name ? -1 : 1)
-      : (a, b) => larger(column, a, b) || larger('total', a, b);
+      ? (a, b) => (functions[a.id].name < functions[b.id].name ? -1 : 1)
+      : (a, b) => b[column] - a[column] || b.total - a.total;
   const ids = [...sums.total.keys()]
     .filter((id) => !matches || matches[id])
-    .sort((a, b) => way * order(a, b));
+    .map(keyOf)
+    .sort((a, b) => way * order(a, b))
+    .map((key) => key.id);
   const cell = (id, name) =>
     figureCell(
       tree,
