@@ -222,6 +222,11 @@ typedef prof_name (*prof_resolver)(void *context, uint64_t id, uint32_t position
  * and before the code goes away. [thread] */
 PROF_API int prof_runtime_resolve(prof_runtime *runtime, prof_resolver resolve, void *context);
 
+/* For a resolver that needs no help from the runtime: the library calls it itself,
+ * on whichever thread collects, as it first sees each late frame. It may read
+ * files and call prof_intern(), but nothing else of ours. NULL ends that. [thread] */
+PROF_API void prof_runtime_resolver(prof_runtime *runtime, prof_resolver resolve, void *context);
+
 /* ---- Code ---- */
 
 typedef enum prof_code_kind {

@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 
-#pragma weak prof_cli_run
 #pragma weak prof_cli_report
 #pragma weak prof_cli_diff
 

@@ -33,6 +33,9 @@ typedef struct prof_session_state {
     int collector_thread;   /* its id, or 0; a new id has new descriptors */
 } prof_session_state;
 
+/* The modes being sampled: 0 from the moment that a stop begins. */
+extern _Atomic unsigned prof_session_modes;
+
 /* Checks the settings, which are copied with all that they point to. duty may be NULL. */
 int prof_session_start(const prof_settings *settings, const prof_duty *duty);
 int prof_session_stop(void);

@@ -1,0 +1,150 @@
+/* Threads, through /proc and a few system calls. */
+#include "os/thread.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int prof_thread_id(void) {
+    return (int)syscall(SYS_gettid);
+}
+
+bool prof_thread_exists(int id) {
+    return syscall(SYS_tgkill, getpid(), id, 0) == 0;
+}
+
+size_t prof_thread_count(void) {
+    struct stat status;
+    /* A folder has a link from each folder in it, and two more. */
+    return stat("/proc/self/task", &status) == 0 && status.st_nlink > 2 ? status.st_nlink - 2 : 0;
+}
+
+bool prof_thread_list(void (*visit)(int id)) {
+    struct entry {
+        uint64_t inode, offset;
+        uint16_t size;
+        uint8_t type;
+        char name[];
+    };
+    int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return false;
+    _Alignas(struct entry) char buffer[2048] = {0};
+    long size;
+    while ((size = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0) {
+        for (long at = 0; at < size; at += ((struct entry *)(buffer + at))->size) {
+            long id = strtol(((struct entry *)(buffer + at))->name, NULL, 10);
+            if (id > 0)
+                visit((int)id);
+        }
+    }
+    close(folder);
+    return size == 0;
+}
+
+static bool read_task_file(int id, const char *name, char *text, size_t capacity) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%d/%s", id, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t size = read(file, text, capacity - 1);
+    close(file);
+    text[size > 0 ? size : 0] = '\0';
+    return size > 0;
+}
+
+void prof_thread_name(int id, char name[PROF_THREAD_NAME_SIZE]) {
+    char text[PROF_THREAD_NAME_SIZE + 1] = {0};
+    if (id == prof_thread_id()) {
+        prctl(PR_GET_NAME, name);
+    } else if (read_task_file(id, "comm", text, sizeof text) && text[0]) {
+        text[strlen(text) - 1] = '\0'; /* the line's end */
+        memcpy(name, text, PROF_THREAD_NAME_SIZE);
+    }
+}
+
+bool prof_thread_blocks_signal(int id, int signal) {
+    static const char field[] = "\nSigBlk:";
+    char text[4096];
+    const char *mask = read_task_file(id, "status", text, sizeof text) ? strstr(text, field) : NULL;
+    return mask && (strtoull(mask + strlen(field), NULL, 16) >> (signal - 1) & 1);
+}
+
+/* Anyone may read stat. The state follows the name, which may hold any character. */
+static prof_activity activity_by_state(int id) {
+    char text[128];
+    const char *name_end =
+        read_task_file(id, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+    if (!name_end || !name_end[1])
+        return PROF_ACTIVITY_UNKNOWN;
+    if (name_end[2] == 'R')
+        return PROF_ACTIVITY_RUNNING;
+    return name_end[2] == 'Z' || name_end[2] == 'X' ? PROF_ACTIVITY_ENDED : PROF_ACTIVITY_BLOCKED;
+}
+
+/* The file holds "running", or a call's number and arguments and then sp and pc. */
+prof_activity prof_thread_activity(int id, uintptr_t *sp, uintptr_t *pc) {
+    char text[256];
+    *sp = *pc = 0;
+    if (!read_task_file(id, "syscall", text, sizeof text))
+        return activity_by_state(id);
+    char *last = strrchr(text, ' ');
+    if (!last)
+        return PROF_ACTIVITY_RUNNING;
+    *last = '\0';
+    const char *before_last = strrchr(text, ' ');
+    *pc = strtoull(last + 1, NULL, 16);
+    *sp = before_last ? strtoull(before_last + 1, NULL, 16) : 0;
+    return *sp && *pc ? PROF_ACTIVITY_BLOCKED : activity_by_state(id);
+}
+
+bool prof_main_thread_ended(void) {
+    return activity_by_state(getpid()) == PROF_ACTIVITY_ENDED;
+}
+
+/* A pending signal survives execve and then kills, as the handler is gone. The
+ * exception is one whose code is SI_TIMER (flush_itimer_signals in the kernel),
+ * and a process may choose the code of a signal that it sends to itself. */
+bool prof_thread_signal(int id, int signal, void *tag) {
+    siginfo_t info;
+    memset(&info, 0, sizeof info);
+    info.si_signo = signal;
+    info.si_code = SI_TIMER;
+    info.si_value.sival_ptr = tag;
+    return syscall(SYS_rt_tgsigqueueinfo, getpid(), id, signal, &info) == 0;
+}
+
+void prof_thread_own_descriptors(void) {
+/* ThreadSanitizer knows descriptors by number, and would see races between the two tables. */
+#ifndef __SANITIZE_THREAD__
+    enum { CLOSE_RANGE = 436, UNSHARE = 2 };
+    if (syscall(CLOSE_RANGE, 0, ~0U, UNSHARE) != 0)
+        return;
+    /* Fill 0 to 2, or a stray message from libc could land in one of our files. */
+    for (int standard = 0; standard <= STDERR_FILENO; standard++)
+        if (open("/", O_PATH | O_CLOEXEC) < 0)
+            return;
+#endif
+}
+
+void *prof_pages_map(size_t size) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED)
+        return NULL;
+    /* Neighbouring mappings merge, and one touch could then cost a 2 MiB page. */
+    madvise(pages, size, MADV_NOHUGEPAGE);
+    return pages;
+}
+
+void prof_pages_unmap(void *pages, size_t size) {
+    if (pages)
+        munmap(pages, size);
+}

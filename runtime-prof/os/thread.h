@@ -1,0 +1,63 @@
+/* What the kernel tells of this process's threads. None of it allocates. */
+#ifndef PROF_OS_THREAD_H
+#define PROF_OS_THREAD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+/* Thread-local data that a signal handler may read. glibc allocates dynamic TLS
+ * on first touch, so it needs initial-exec; musl refuses that in a library
+ * loaded late, but allocates all TLS in dlopen. */
+#ifdef __GLIBC__
+#define PROF_SIGNAL_SAFE_TLS _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define PROF_SIGNAL_SAFE_TLS _Thread_local
+#endif
+
+enum { PROF_THREAD_NAME_SIZE = 16 };
+
+/* Async-signal-safe. */
+int prof_thread_id(void);
+
+bool prof_thread_exists(int id);
+
+/* How many threads the process has, or 0 without /proc. */
+size_t prof_thread_count(void);
+
+/* Calls visit for each thread. It may miss some while others end. False without /proc. */
+bool prof_thread_list(void (*visit)(int id));
+
+/* Leaves name alone on failure. */
+void prof_thread_name(int id, char name[PROF_THREAD_NAME_SIZE]);
+
+bool prof_thread_blocks_signal(int id, int signal);
+
+typedef enum prof_activity {
+    PROF_ACTIVITY_RUNNING, /* or waiting for a processor */
+    PROF_ACTIVITY_BLOCKED,
+    PROF_ACTIVITY_ENDED,
+    PROF_ACTIVITY_UNKNOWN
+} prof_activity;
+
+/* Leaves the thread undisturbed. For a blocked one it also gives the registers,
+ * or zeros where the kernel withholds them, as after setuid. */
+prof_activity prof_thread_activity(int id, uintptr_t *sp, uintptr_t *pc);
+
+/* True once the main thread has called pthread_exit. */
+bool prof_main_thread_ended(void);
+
+/* Sends a signal that carries tag and, unlike pthread_kill's, does not outlive an exec. */
+bool prof_thread_signal(int id, int signal, void *tag);
+
+/* Gives the calling thread an empty descriptor table of its own, where the
+ * kernel can (5.9 and later). The host can then neither close our descriptors
+ * nor find a number taken that it expected to get. */
+void prof_thread_own_descriptors(void);
+
+/* Zeroed pages that cost nothing until touched, or NULL. Async-signal-safe. */
+void *prof_pages_map(size_t size);
+void prof_pages_unmap(void *pages, size_t size);
+
+#endif

@@ -1,0 +1,173 @@
+/* The malloc family, over whichever allocator comes next. While the thread's
+ * counter lasts, a call costs one subtraction and a jump to the real function. */
+#include "preload/wrap.h"
+#include "trigger/live.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+enum { EARLY_HEAP_SIZE = 4096, EARLY_ALIGNMENT = 16 };
+
+#define CALLER __builtin_return_address(0)
+#define LIKELY(condition) __builtin_expect((condition), 1)
+
+/* It stays 0 until the library is ready, so the quick path never meets a missing function. */
+static PROF_STARTUP_TLS int64_t bytes_left;
+static PROF_STARTUP_TLS bool looking_up;
+
+static struct {
+    void *(*malloc)(size_t);
+    void (*free)(void *);
+    _Atomic uint32_t *live_buckets; /* NULL until a free may take the quick path */
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void *(*memalign)(size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*valloc)(size_t);
+} next;
+
+/* ---- Before the allocator is found: some versions of dlsym allocate ---- */
+
+static _Alignas(EARLY_ALIGNMENT) char early_heap[EARLY_HEAP_SIZE];
+static size_t early_used;
+
+static bool is_early(const void *block) {
+    return (uintptr_t)block - (uintptr_t)early_heap < sizeof early_heap;
+}
+
+static void *allocate_early(size_t size) {
+    if (size > sizeof early_heap - early_used)
+        return NULL;
+    void *block = early_heap + early_used;
+    early_used += (size + EARLY_ALIGNMENT - 1) / EARLY_ALIGNMENT * EARLY_ALIGNMENT;
+    return block;
+}
+
+/* It first runs while the process has one thread, since making another allocates. */
+static bool find_allocator(void) {
+    if (next.malloc || looking_up)
+        return !looking_up;
+    looking_up = true;
+    prof_next_definition((void **)&next.free, "free");
+    prof_next_definition((void **)&next.calloc, "calloc");
+    prof_next_definition((void **)&next.realloc, "realloc");
+    prof_next_definition((void **)&next.memalign, "memalign");
+    prof_next_definition((void **)&next.aligned_alloc, "aligned_alloc");
+    prof_next_definition((void **)&next.posix_memalign, "posix_memalign");
+    prof_next_definition((void **)&next.valloc, "valloc");
+    prof_next_definition((void **)&next.malloc, "malloc");
+    looking_up = false;
+    return true;
+}
+
+void prof_prepare_malloc(void) {
+    find_allocator();
+    if (!early_used) /* else every free must look out for those blocks */
+        next.live_buckets = prof_profiler->live_buckets;
+}
+
+/* ---- Counting ---- */
+
+/* Relaxed, not plain: starting a profile clears the counter from another thread. */
+static inline bool passes(size_t size) {
+    uint64_t left = (uint64_t)__atomic_load_n(&bytes_left, __ATOMIC_RELAXED);
+    if (!LIKELY(size < left))
+        return false;
+    __atomic_store_n(&bytes_left, (int64_t)(left - size), __ATOMIC_RELAXED);
+    return true;
+}
+
+static void *reached(void *block, size_t size, const void *caller) {
+    if (block && prof_profiler)
+        prof_profiler->malloc_reached(&bytes_left, block, size, caller);
+    return block;
+}
+
+static void *counted(void *block, size_t size, const void *caller) {
+    return block && passes(size) ? block : reached(block, size, caller);
+}
+
+static bool may_be_tracked(const void *block) {
+    return prof_profiler && prof_live_may_hold(prof_profiler->live_buckets, block);
+}
+
+/* ---- The wrappers ---- */
+
+static __attribute__((noinline)) void *malloc_slowly(size_t size, const void *caller) {
+    return find_allocator() ? reached(next.malloc(size), size, caller) : allocate_early(size);
+}
+
+PROF_WRAPPER void *malloc(size_t size) {
+    return passes(size) ? next.malloc(size) : malloc_slowly(size, CALLER);
+}
+
+static __attribute__((noinline)) void free_slowly(void *block) {
+    if (is_early(block) || !find_allocator())
+        return;
+    if (may_be_tracked(block))
+        prof_profiler->object_moved(block, NULL);
+    next.free(block);
+}
+
+PROF_WRAPPER void free(void *block) {
+    if (LIKELY(next.live_buckets && !prof_live_may_hold(next.live_buckets, block)))
+        next.free(block);
+    else
+        free_slowly(block);
+}
+
+PROF_WRAPPER void *calloc(size_t count, size_t size) {
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total))
+        total = SIZE_MAX;
+    if (passes(total))
+        return next.calloc(count, size);
+    return find_allocator() ? reached(next.calloc(count, size), total, CALLER)
+                            : allocate_early(total);
+}
+
+static void *move_early(void *block, size_t size) {
+    size_t most = (size_t)(early_heap + sizeof early_heap - (char *)block);
+    void *moved = malloc(size);
+    return moved && block ? memmove(moved, block, size < most ? size : most) : moved;
+}
+
+/* It counts as a free and a new allocation. Meanwhile the old block is tracked
+ * under an odd address, since another thread may be given its own at once. */
+static void *reallocate(void *block, size_t size, const void *caller) {
+    if (is_early(block) || !find_allocator())
+        return move_early(block, size);
+    if (!block || !may_be_tracked(block))
+        return counted(next.realloc(block, size), size, caller);
+    const void *aside = (char *)block + 1;
+    prof_profiler->object_moved(block, aside);
+    void *moved = next.realloc(block, size);
+    prof_profiler->object_moved(aside, moved || !size ? NULL : (const char *)aside - 1);
+    return counted(moved, size, caller);
+}
+
+PROF_WRAPPER void *realloc(void *block, size_t size) {
+    return reallocate(block, size, CALLER);
+}
+
+PROF_WRAPPER void *memalign(size_t alignment, size_t size) {
+    return find_allocator() ? counted(next.memalign(alignment, size), size, CALLER) : NULL;
+}
+
+PROF_WRAPPER void *aligned_alloc(size_t alignment, size_t size) {
+    return find_allocator() ? counted(next.aligned_alloc(alignment, size), size, CALLER) : NULL;
+}
+
+PROF_WRAPPER void *valloc(size_t size) {
+    return find_allocator() ? counted(next.valloc(size), size, CALLER) : NULL;
+}
+
+PROF_WRAPPER int posix_memalign(void **block, size_t alignment, size_t size) {
+    int cause = find_allocator() ? next.posix_memalign(block, alignment, size) : ENOMEM;
+    if (!cause)
+        counted(*block, size, CALLER);
+    return cause;
+}

@@ -1,0 +1,121 @@
+/* Calls that end the program without exit(), before which the samples are
+ * written out; and calls that refuse a process with threads. */
+#include "preload/wrap.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+PROF_DECLARE_NEXT(execve);
+PROF_DECLARE_NEXT(execvp);
+PROF_DECLARE_NEXT(execvpe);
+PROF_DECLARE_NEXT(fexecve);
+PROF_DECLARE_NEXT(_exit);
+PROF_DECLARE_NEXT(unshare);
+PROF_DECLARE_NEXT(setns);
+
+void prof_prepare_process(void) {
+    (void)PROF_NEXT(execve);
+    (void)PROF_NEXT(execvp);
+    (void)PROF_NEXT(execvpe);
+    (void)PROF_NEXT(fexecve);
+    (void)PROF_NEXT(_exit);
+}
+
+static void flush(void) {
+    if (prof_profiler)
+        prof_profiler->flush();
+}
+
+PROF_WRAPPER void _exit(int status) {
+    flush();
+    PROF_NEXT(_exit)(status);
+    __builtin_unreachable();
+}
+
+PROF_WRAPPER void _Exit(int status) {
+    _exit(status);
+}
+
+/* ---- exec. Inside libc its forms call one another directly, so each needs a wrapper. ---- */
+
+PROF_WRAPPER int execve(const char *path, char *const arguments[], char *const environment[]) {
+    flush();
+    return PROF_NEXT(execve)(path, arguments, environment);
+}
+
+PROF_WRAPPER int execv(const char *path, char *const arguments[]) {
+    return execve(path, arguments, environ);
+}
+
+PROF_WRAPPER int execvp(const char *file, char *const arguments[]) {
+    flush();
+    return PROF_NEXT(execvp)(file, arguments);
+}
+
+PROF_WRAPPER int execvpe(const char *file, char *const arguments[], char *const environment[]) {
+    flush();
+    return PROF_NEXT(execvpe)(file, arguments, environment);
+}
+
+PROF_WRAPPER int fexecve(int file, char *const arguments[], char *const environment[]) {
+    flush();
+    return PROF_NEXT(fexecve)(file, arguments, environment);
+}
+
+typedef enum list_form { BY_PATH, BY_SEARCH, WITH_ENVIRONMENT } list_form;
+
+/* The list goes on the stack, since a child of vfork must not allocate. */
+static int exec_list(list_form form, const char *file, const char *first, va_list rest) {
+    va_list counting;
+    va_copy(counting, rest);
+    size_t count = 1;
+    for (const char *argument = first; argument; argument = va_arg(counting, const char *))
+        count++;
+    va_end(counting);
+    char *arguments[count];
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i < count; i++)
+        arguments[i] = va_arg(rest, char *);
+    if (form == BY_SEARCH)
+        return execvp(file, arguments);
+    return execve(file, arguments, form == BY_PATH ? environ : va_arg(rest, char **));
+}
+
+#define LIST_WRAPPER(name, form)                                                                   \
+    PROF_WRAPPER int name(const char *file, const char *first, ...) {                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = exec_list(form, file, first, rest);                                           \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+LIST_WRAPPER(execl, BY_PATH)
+LIST_WRAPPER(execlp, BY_SEARCH)
+LIST_WRAPPER(execle, WITH_ENVIRONMENT)
+
+/* ---- Namespaces ---- */
+
+static void park(bool parked) {
+    int saved_errno = errno;
+    if (prof_profiler)
+        prof_profiler->park(parked);
+    errno = saved_errno;
+}
+
+PROF_WRAPPER int unshare(int flags) {
+    park(true);
+    int result = PROF_NEXT(unshare)(flags);
+    park(false);
+    return result;
+}
+
+PROF_WRAPPER int setns(int file, int kind) {
+    park(true);
+    int result = PROF_NEXT(setns)(file, kind);
+    park(false);
+    return result;
+}
