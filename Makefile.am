@@ -49,6 +49,7 @@ AM_TESTS_ENVIRONMENT = export SOURCE='$(abs_top_srcdir)' BUILD='$(abs_top_buildd
 	PYTHONPATH='$(abs_top_srcdir)/tests';
 
 include runtime-prof/sampling.am
+include runtime-prof/hazards.am
 include runtime-prof/unwinding.am
 include runtime-prof/reports.am
 include runtime-prof/viewers.am
