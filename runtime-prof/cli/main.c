@@ -6,9 +6,6 @@
 
 #include <stdlib.h>
 
-#pragma weak prof_cli_report
-#pragma weak prof_cli_diff
-
 static int print_help(int argc, char **argv) {
     const prof_subcommand *subcommand = prof_subcommands;
     while (subcommand->name &&

@@ -6,6 +6,7 @@
 #include "cli/preloading.h"
 #include "control/series.h"
 #include "control/session.h"
+#include "formats/formats.h"
 #include "os/clock.h"
 #include "os/lock.h"
 
