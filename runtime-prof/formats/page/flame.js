@@ -49,8 +49,10 @@ function layOut() {
       add(children[wide], depth + 1, children[wide].width);
     const first = children[wide];
     if (!first || first.start > range[1] || node.start + node.width < range[0]) continue;
-    const narrow = crowdOf(children.slice(wide));
-    narrow.outline.every((size, below) => add(first, depth + 1 + below, size, narrow));
+    if (first.crowd?.matches !== scene.matches) {
+      first.crowd = { ...crowdOf(children.slice(wide)), matches: scene.matches };
+    }
+    first.crowd.outline.every((size, below) => add(first, depth + 1 + below, size, first.crowd));
   }
 }
 
@@ -150,7 +152,8 @@ function reveal(node, rowsBelow) {
   }
 }
 
-export function showFlame(next) {
+// Calls settled once the zoom has come to rest, unless another view follows first.
+export function showFlame(next, settled) {
   const moved = scene?.zoom !== next.zoom;
   const glide =
     moved && scene?.tree === next.tree && !matchMedia('(prefers-reduced-motion)').matches;
@@ -169,6 +172,7 @@ export function showFlame(next) {
     redraw();
     canvas.ariaBusy = String(left > 0);
     if (left) animation = requestAnimationFrame(step);
+    else settled();
   };
   step();
 }
@@ -238,8 +242,10 @@ function pointAt(node, x, y) {
 
 function nodeUnder({ offsetX, offsetY }) {
   const depth = Math.floor((offsetY + scroller.scrollTop) / ROW);
-  return boxes.find((box) => box.depth === depth && box.left <= offsetX && offsetX < box.right)
-    ?.node;
+  return boxes.find(
+    (box) =>
+      box.depth === depth && box.node.depth === depth && box.left <= offsetX && offsetX < box.right,
+  )?.node;
 }
 
 function neighbour(node, key) {

@@ -97,11 +97,14 @@ function render() {
   view.chosen = functions[Number(state.chosen || NaN)];
   if (changed('controls', view.tree, dark)) showControls(view, shape, state, update);
   if (changed('functions', view.tree, view.matches, sort, dark)) showFunctions(view, sort, update);
-  if (changed('chosen', view.tree, view.matches, view.chosen, sort, dark)) showChosen(view, update);
   byId('search').value = state.search ?? '';
   showPosition(view, shape.span);
   showTimeline(view.tree, shape.span);
-  showFlame({ ...view });
+  // Finding callers reads every stack, which must not hold up a zoom.
+  showFlame({ ...view }, () => {
+    if (changed('chosen', view.tree, view.matches, view.chosen, sort, dark))
+      showChosen(view, update);
+  });
   // A control that was made anew keeps the keyboard.
   if (focused) byId(focused)?.focus();
 }
