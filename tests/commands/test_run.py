@@ -49,7 +49,6 @@ class Transparency(Case):
     def test_a_closed_output_is_seen_while_the_program_runs(self):
         process = self.start("sh", "-c", "exec >&-; read line", stdin=PIPE)
         self.assertEqual(process.stdout.read(), "")
-        process.stdout = None
         support.finish(process, input="\n")
 
     def test_a_signal_to_rtprof_reaches_the_program(self):
