@@ -29,7 +29,7 @@ class UnsupportedOperation(Exception):
 
 
 def _run(folder: Path, *command: str) -> None:
-    if not shutil.which(command[0]):
+    if "/" not in command[0] and not shutil.which(command[0]):
         sys.exit(f"runtime_prof needs {command[0]} to build")
     subprocess.run(command, cwd=folder, check=True)
 
@@ -42,7 +42,7 @@ def _build(folder: Path) -> dict[str, bytes]:
     build.mkdir()
     if not (source / "configure").exists():
         _run(source, "autoreconf", "-i")
-    _run(build, str(source / "configure"), "-q", f"PYTHON={sys.executable}")
+    _run(build, "../source/configure", "-q", f"PYTHON={sys.executable}")
     extension = "_runtime_prof" + sysconfig.get_config_var("EXT_SUFFIX")
     built = f"runtime-prof/python/{extension}"
     _run(build, "make", "-s", f"-j{len(os.sched_getaffinity(0))}", "PYTHON_RUNPATH=", built)

@@ -16,7 +16,7 @@ import sys
 from typing import NoReturn
 
 from . import command, start, status, stop
-from ._options import Option
+from ._options import Option, encode
 
 
 def fail(message: object) -> NoReturn:
@@ -24,13 +24,14 @@ def fail(message: object) -> NoReturn:
     sys.exit(2)
 
 
-def is_accepted(verb: str, option: str) -> bool:
-    """Asks the library, which reads options in order and does nothing if one is bad."""
+def objection(verb: str, option: str) -> str:
+    """What the library has against an option. It reads them in order, and the last is bad."""
     try:
         command(f"{verb},{option},end-of-options")
     except ValueError as error:
-        return "end-of-options" in str(error)
-    return False
+        if "end-of-options" not in str(error):
+            return str(error)
+    return ""
 
 
 def take_options(words: list[str]) -> dict[str, Option]:
@@ -45,9 +46,13 @@ def take_options(words: list[str]) -> dict[str, Option]:
             print(__doc__, end="")
             sys.exit(0)
         name, equals, value = flag.lstrip("-").partition("=")
+        name = "file" if name in ("o", "output") else name
         if not equals:
-            value = "yes" if is_accepted("start", name) else words.pop(0) if words else ""
-        if name in ("o", "file"):
+            problem = objection("start", name)
+            if problem and ("needs a value" not in problem or not words):
+                fail(problem)
+            value = words.pop(0) if problem else "yes"
+        if name == "file":
             files.append(value)
         else:
             options[name] = value
@@ -61,8 +66,9 @@ def finish(process: int, options: dict[str, Option]) -> None:
         stop()
         if not options["file"] and status()["profile"] == "yes":
             view = {name: value for name, value in options.items()
-                    if name != "mode" and is_accepted("dump", f'{name}="{value}"')}
-            sys.stderr.write(command("dump", **{**view, "file": None}))
+                    if name not in ("mode", "file")
+                    and not objection("dump", encode({name: value}).decode(errors="replace"))}
+            sys.stderr.write(command("dump", **view))
     except (OSError, RuntimeError, ValueError) as error:
         print(f"runtime_prof: {error}", file=sys.stderr)
 
