@@ -1,0 +1,145 @@
+/* The functions of require "runtime_prof"; docs/lua.md is their manual. */
+#include "binding.h"
+
+#include <stdlib.h>
+
+/* What must be freed even if Lua raises an error, as it may at any allocation. */
+typedef struct holdings {
+    char *output;
+    size_t size, capacity;
+    prof_profile *profile;
+} holdings;
+
+static int release(lua_State *L) {
+    holdings *held = lua_touserdata(L, 1);
+    free(held->output);
+    prof_profile_free(held->profile);
+    *held = (holdings){0};
+    return 0;
+}
+
+/* A coroutine that dies of an error closes nothing, so the collector is a second line. */
+static holdings *push_holdings(lua_State *L) {
+    holdings *held = lua_newuserdatauv(L, sizeof *held, 0);
+    *held = (holdings){0};
+    const luaL_Reg methods[] = {{"__close", release}, {"__gc", release}, {NULL, NULL}};
+    luaL_newlib(L, methods);
+    lua_setmetatable(L, -2);
+    lua_toclose(L, -1);
+    return held;
+}
+
+static int keep_output(void *context, const char *bytes, size_t size) {
+    holdings *held = context;
+    if (size > held->capacity - held->size) {
+        size_t capacity = 2 * (held->size + size);
+        char *grown = realloc(held->output, capacity);
+        if (!grown)
+            return 1;
+        held->output = grown;
+        held->capacity = capacity;
+    }
+    if (size)
+        memcpy(held->output + held->size, bytes, size);
+    held->size += size;
+    return 0;
+}
+
+/* The message is copied first: it lasts only until the next call of the library,
+ * and Lua's allocator may make one. */
+static int raise_failure(lua_State *L) {
+    char message[1024];
+    snprintf(message, sizeof message, "%s", prof_error());
+    prof_lua_follow_modes(L);
+    return luaL_error(L, "%s", message);
+}
+
+static int run(lua_State *L, const char *command) {
+    holdings *held = push_holdings(L);
+    if (prof_command(command, keep_output, held))
+        return raise_failure(L);
+    prof_lua_follow_modes(L);
+    lua_pushlstring(L, held->output, held->size);
+    return 1;
+}
+
+static const char *push_command(lua_State *L, const char *verb) {
+    const char *options = prof_lua_push_options(L, 1);
+    return lua_pushfstring(L, "%s%s", verb, options);
+}
+
+static const char *check_text(lua_State *L, int index) {
+    size_t length = 0;
+    const char *text = luaL_checklstring(L, index, &length);
+    luaL_argcheck(L, strlen(text) == length, index, "holds a zero byte");
+    return text;
+}
+
+static int command(lua_State *L) {
+    return run(L, check_text(L, 1));
+}
+
+static int start(lua_State *L) {
+    run(L, push_command(L, "start"));
+    return 0;
+}
+
+static int stop(lua_State *L) {
+    return run(L, push_command(L, "stop"));
+}
+
+static int report(lua_State *L) {
+    return run(L, push_command(L, "dump"));
+}
+
+static int profile(lua_State *L) {
+    const char *options = prof_lua_push_options(L, 1);
+    holdings *held = push_holdings(L);
+    if (prof_profile_open(*options ? options + 1 : NULL, &held->profile))
+        return raise_failure(L);
+    prof_lua_push_profile(L, held->profile);
+    return 1;
+}
+
+static int label(lua_State *L) {
+    const char *key = lua_isnoneornil(L, 1) ? NULL : check_text(L, 1);
+    const char *value = lua_isnoneornil(L, 2) ? NULL : check_text(L, 2);
+    luaL_argcheck(L, key || !value, 1, "a value needs a key");
+    return prof_thread_label(key, value) ? raise_failure(L) : 0;
+}
+
+static int finish_sampling(lua_State *L, int status, lua_KContext context) {
+    (void)context;
+    bool failed = status != LUA_OK && status != LUA_YIELD;
+    /* A failure to stop does not hide the function's own error. */
+    if (prof_command("stop", NULL, NULL) && !failed)
+        return raise_failure(L);
+    luaL_checkstack(L, LUA_MINSTACK, "too many results");
+    prof_lua_follow_modes(L);
+    return failed ? lua_error(L) : lua_gettop(L);
+}
+
+/* A protected call, since a coroutine that dies would leave a variable unclosed. */
+static int with_sampling(lua_State *L) {
+    luaL_checktype(L, 2, LUA_TFUNCTION);
+    int top = lua_gettop(L);
+    run(L, push_command(L, "start,threads=current"));
+    lua_settop(L, top);
+    lua_remove(L, 1);
+    return finish_sampling(L, lua_pcallk(L, top - 2, LUA_MULTRET, 0, 0, finish_sampling), 0);
+}
+
+int luaopen_runtime_prof(lua_State *L) {
+    static const luaL_Reg functions[] = {{"command", command},
+                                         {"label", label},
+                                         {"profile", profile},
+                                         {"report", report},
+                                         {"start", start},
+                                         {"stop", stop},
+                                         {"with_sampling", with_sampling},
+                                         {NULL, NULL}};
+    prof_lua_check_version(L);
+    prof_lua_adopt(L);
+    luaL_newlib(L, functions);
+    return 1;
+}

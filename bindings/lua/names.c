@@ -1,0 +1,230 @@
+/* The names of functions. A Lua function is a value and has none, so one is
+ * chosen when it is first sampled and then kept, whoever calls it later:
+ * from its definition, else from a module that holds it, else from that first call. */
+#include "binding.h"
+
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+enum { CACHE_SIZE = 1 << 15, CACHE_WAYS = 8, HASHED_SOURCE = 2048 };
+
+/* The cache holds a prof_name, a late number with this bit set, or UNNAMED. */
+#define LATE_BIT (UINT32_C(1) << 31)
+#define UNNAMED UINT32_MAX
+
+/* Each word holds half of a key above a name. Release and acquire, so that whoever
+ * passes on a late number also passes on the note behind it. */
+static _Atomic uint64_t cache[CACHE_SIZE];
+
+/* Part of the key of a C function. Relaxed: a late view only keeps a name a moment longer. */
+static _Atomic uint64_t states_closed;
+
+/* Each entry is written with the same values by every state, so needs no ordering. */
+static struct iterator {
+    const char *maker, *name;
+    _Atomic(const void *) function;
+} iterators[] = {
+    {"return ('').gmatch('', '')", "string.gmatch iterator", NULL},
+    {"return ipairs({})", "ipairs iterator", NULL},
+    {"return utf8.codes('')", "utf8.codes iterator", NULL},
+    {"return io.stdin:lines()", "io.lines iterator", NULL},
+    {"return coroutine.wrap(type)", "coroutine.wrap", NULL},
+};
+
+static uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ (hash >> 32);
+}
+
+static uint64_t hash_text(prof_walk *guard, raw_text text) {
+    uint64_t hash = text.length;
+    uint64_t words[32];
+    for (size_t done = 0; done < text.length && done < HASHED_SOURCE; done += sizeof words) {
+        size_t size = text.length - done < sizeof words ? text.length - done : sizeof words;
+        words[(size - 1) / sizeof *words] = 0;
+        if (!raw_read(guard, text.bytes + done, words, size))
+            break;
+        for (size_t i = 0; i * sizeof *words < size; i++)
+            hash = mix(hash, words[i]);
+    }
+    return hash;
+}
+
+/* The address is not enough: a freed function's is soon another's. */
+static uint64_t key_of(prof_walk *guard, const lua_frame *frame) {
+    uint64_t key = mix(0, (uintptr_t)frame->body);
+    if (frame->is_c)
+        return mix(key, atomic_load_explicit(&states_closed, memory_order_relaxed));
+    const raw_prototype *prototype = &frame->prototype;
+    key = mix(key, (uint64_t)prototype->first_line << 32 | (uint32_t)prototype->last_line);
+    key = mix(key, (uint64_t)prototype->code_size);
+    return mix(key, hash_text(guard, raw_text_of(guard, prototype->source)));
+}
+
+static _Atomic uint64_t *cache_entry(uint64_t key, uint64_t way) {
+    return &cache[(key + way) % CACHE_SIZE];
+}
+
+static prof_name recall(uint64_t key) {
+    for (uint64_t way = 0; way < CACHE_WAYS; way++) {
+        uint64_t entry = atomic_load_explicit(cache_entry(key, way), memory_order_acquire);
+        if (entry >> 32 == key >> 32)
+            return (prof_name)entry;
+    }
+    return 0;
+}
+
+static void remember(uint64_t key, prof_name name) {
+    uint64_t way = 0;
+    while (way < CACHE_WAYS && atomic_load_explicit(cache_entry(key, way), memory_order_relaxed))
+        way++;
+    way = way < CACHE_WAYS ? way : (key >> 32) % CACHE_WAYS;
+    atomic_store_explicit(cache_entry(key, way), key >> 32 << 32 | name, memory_order_release);
+}
+
+static void append(naming_space *space, const char *text) {
+    append_name(space, text, strlen(text));
+}
+
+static void append_number(naming_space *space, unsigned number) {
+    char digits[12];
+    size_t start = sizeof digits;
+    do
+        digits[--start] = (char)('0' + number % 10);
+    while (number /= 10);
+    append_name(space, digits + start, sizeof digits - start);
+}
+
+/* Asking for the name alone makes Lua read the caller's code and nothing else. */
+static bool name_from_call(const lua_naming *naming, const lua_frame *frame, naming_space *space) {
+    lua_Debug call = {.i_ci = (struct CallInfo *)frame->address};
+    if (!naming->steady || !lua_getinfo(naming->steady, "n", &call) || !call.name ||
+        strcmp(call.name, "?") == 0)
+        return false;
+    if (strcmp(call.namewhat, "metamethod") == 0 && call.name[0] != '_')
+        append(space, "__");
+    append(space, call.name);
+    return true;
+}
+
+static prof_name name_c_function(const lua_naming *naming, const lua_frame *frame,
+                                 naming_space *space) {
+    for (size_t i = 0; i < COUNT_OF(iterators); i++)
+        if (atomic_load_explicit(&iterators[i].function, memory_order_relaxed) == frame->body)
+            return prof_intern(iterators[i].name, NULL, 0);
+    if (prof_lua_exported_name(naming, frame->function, space) ||
+        name_from_call(naming, frame, space))
+        return prof_intern(space->name, NULL, 0);
+    return UNNAMED;
+}
+
+/* The file, or what Lua's messages call a chunk that came from none. */
+static const char *file_of(naming_space *space) {
+    enum { SHOWN = 40 };
+    const char *chunk = space->chunk;
+    if (chunk[0] == '@' || chunk[0] == '=')
+        return chunk + 1;
+    if (!chunk[0])
+        return "?";
+    size_t length = strcspn(chunk, "\r\n");
+    length = length < SHOWN ? length : SHOWN;
+    while (length && (chunk[length] & 0xc0) == 0x80) /* Keep a UTF-8 character whole. */
+        length--;
+    char *end = mempcpy(stpcpy(space->line, "[string \""), chunk, length);
+    stpcpy(end, chunk[length] ? "...\"]" : "\"]");
+    return space->line;
+}
+
+static void name_by_place(naming_space *space, const char *file, int line) {
+    const char *slash = space->chunk[0] == '@' ? strrchr(file, '/') : NULL;
+    append(space, line ? "function <" : "main chunk <");
+    append(space, slash ? slash + 1 : file);
+    if (line) {
+        append(space, ":");
+        append_number(space, (unsigned)line);
+    }
+    append(space, ">");
+}
+
+prof_name prof_lua_intern(naming_space *space, int line) {
+    const char *file = file_of(space);
+    if (!space->name[0])
+        name_by_place(space, file, line);
+    return prof_intern(space->name, file, (uint32_t)line);
+}
+
+static bool nests(prof_walk *guard, const raw_prototype *prototype) {
+    const raw_prototype *child = NULL;
+    int line = 0;
+    return prototype->child_count && raw_read(guard, prototype->children, &child, sizeof(void *)) &&
+           child && RAW_READ(guard, &child->first_line, &line) && line == prototype->first_line;
+}
+
+static signature signature_of(prof_walk *guard, const raw_prototype *prototype) {
+    signature made = {prototype->first_line, prototype->last_line,    prototype->parameter_count,
+                      prototype->is_vararg,  nests(guard, prototype), ""};
+    const raw_string *first = NULL;
+    if (made.parameter_count && RAW_READ(guard, prototype->locals, &first)) {
+        raw_text text = raw_text_of(guard, first);
+        if (text.length < sizeof made.first_parameter)
+            raw_copy_text(guard, text, made.first_parameter, sizeof made.first_parameter);
+    }
+    return made;
+}
+
+/* A chunk's name is "@" and its file, "=" and anything, or else its text. */
+static prof_name name_lua_function(const lua_naming *naming, const lua_frame *frame,
+                                   naming_space *space) {
+    source text = {-1, raw_text_of(naming->guard, frame->prototype.source), naming->guard};
+    signature function = signature_of(naming->guard, &frame->prototype);
+    raw_copy_text(naming->guard, text.text, space->chunk, sizeof space->chunk);
+    if (!function.first_line)
+        return prof_lua_intern(space, 0);
+    if (space->chunk[0] == '@') {
+        name_from_call(naming, frame, space);
+        uint32_t late = prof_lua_name_later(&function, space);
+        if (late)
+            return late | LATE_BIT;
+    } else if (!prof_lua_defined_name(&text, &function, space) &&
+               !prof_lua_exported_name(naming, frame->function, space)) {
+        name_from_call(naming, frame, space);
+    }
+    return prof_lua_intern(space, function.first_line);
+}
+
+static prof_name choose_name(const lua_naming *naming, const lua_frame *frame) {
+    naming_space *space =
+        mmap(NULL, sizeof *space, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (space == MAP_FAILED)
+        return 0;
+    prof_name name = frame->is_c ? name_c_function(naming, frame, space)
+                                 : name_lua_function(naming, frame, space);
+    munmap(space, sizeof *space);
+    return name;
+}
+
+uint64_t prof_lua_name(const lua_naming *naming, const lua_frame *frame) {
+    uint64_t key = key_of(naming->guard, frame);
+    prof_name name = recall(key);
+    if (!name) {
+        name = choose_name(naming, frame);
+        if (name)
+            remember(key, name);
+    }
+    if (name == UNNAMED)
+        return 0;
+    return name & LATE_BIT ? PROF_LATE | (name & ~LATE_BIT) : name;
+}
+
+void prof_lua_name_iterators(lua_State *L) {
+    for (size_t i = 0; i < COUNT_OF(iterators); i++) {
+        if (luaL_loadstring(L, iterators[i].maker) == LUA_OK && lua_pcall(L, 0, 1, 0) == LUA_OK)
+            atomic_store_explicit(&iterators[i].function, (const void *)lua_tocfunction(L, -1),
+                                  memory_order_relaxed);
+        lua_pop(L, 1);
+    }
+}
+
+void prof_lua_forget_names(void) {
+    atomic_fetch_add_explicit(&states_closed, 1, memory_order_relaxed);
+}
