@@ -1,0 +1,93 @@
+;;;; Describes this SBCL to the shim, and attaches the shim to it.
+
+(in-package #:runtime-prof)
+
+(defmacro runtime-constant (&rest names)
+  "The value of whichever of NAMES this version has in SB-VM."
+  (or (some (lambda (name) (find-symbol name "SB-VM")) names)
+      (fail "runtime-prof does not support SBCL ~A, which has no SB-VM::~A"
+            (lisp-implementation-version) (first names))))
+
+(defconstant +static-space-size+ (* 1024 1024)
+  "Only later versions have a name for it.")
+
+(declaim (ftype (function () (values list &optional)) spaces main-stack page-table-shape layout))
+(defun spaces ()
+  (list sb-vm:text-space-start sb-vm:text-space-size
+        sb-vm:dynamic-space-start (sb-ext:dynamic-space-size)
+        sb-vm:static-space-start +static-space-size+
+        sb-vm:fixedobj-space-start sb-vm:fixedobj-space-size
+        (runtime-constant "ALIEN-LINKAGE-SPACE-START" "ALIEN-LINKAGE-TABLE-SPACE-START")
+        (runtime-constant "ALIEN-LINKAGE-SPACE-SIZE" "ALIEN-LINKAGE-TABLE-SPACE-SIZE")))
+
+(defun main-stack ()
+  (flet ((slot-word (slot)
+           (sb-sys:sap-ref-word
+            (int-sap (sb-thread::thread-primitive-thread (sb-thread:main-thread)))
+            (* slot sb-vm:n-word-bytes))))
+    (let ((start (slot-word sb-vm::thread-control-stack-start-slot)))
+      (list start (- (slot-word sb-vm::thread-control-stack-end-slot) start)))))
+
+(defun page-table-shape ()
+  "The size of an entry in the collector's page table, and the offset of its type."
+  (let* ((entry (sb-alien::parse-alien-type '(struct sb-vm::page) nil))
+         (type (find 'sb-vm::flags (sb-alien::alien-record-type-fields entry)
+                     :key #'sb-alien::alien-record-field-name)))
+    (list (/ (sb-alien::alien-type-bits entry) 8)
+          (/ (sb-alien::alien-record-field-offset type) 8))))
+
+(declaim (ftype (function (string) (values sb-ext:word &optional)) linkage-entry))
+(defun linkage-entry (name)
+  "The address of the indirect jump by which Lisp calls the C function NAME."
+  (let ((entry (sb-sys:foreign-symbol-address name)))
+    (unless (= (sb-sys:sap-ref-16 (int-sap entry) 0) #x25FF)
+      (fail "runtime-prof does not support SBCL ~A, which calls ~A in an unknown way"
+            (lisp-implementation-version) name))
+    entry))
+
+(defun layout ()
+  "The words of a lisp_layout, in the order of shim/shim.h."
+  `(,@(spaces)
+    ,@(main-stack)
+    ,@(mapcar #'linkage-entry
+              '("alloc" "alloc_list" "make_list" "listify_rest_arg" "collect_garbage"))
+    ,(sb-kernel:get-lisp-obj-address nil)
+    ,sb-vm:gencgc-page-bytes
+    ,@(page-table-shape)
+    ,sb-vm::thread-cons-tlab-slot
+    ,sb-vm::thread-mixed-tlab-slot
+    ,sb-vm::thread-control-stack-start-slot
+    ,sb-vm::thread-control-stack-end-slot
+    ,sb-vm::thread-next-slot
+    ,(/ (sb-kernel:symbol-tls-index 'sb-kernel:*free-interrupt-context-index*) sb-vm:n-word-bytes)
+    ,(/ (extern-alien "dynamic_values_bytes" int) sb-vm:n-word-bytes)))
+
+(declaim (type boolean *attached*))
+(defglobal *attached* nil)
+
+(declaim (type sb-thread:mutex *control-lock*))
+(defvar *control-lock* (sb-thread:make-mutex :name "runtime-prof control")
+  "Held while attaching, starting and stopping.")
+
+(declaim (ftype (function () (values &optional)) attach detach))
+(defun attach ()
+  (unless *attached*
+    (sb-thread:with-recursive-lock (*control-lock*)
+      (unless *attached*
+        (load-library)
+        (let ((layout (coerce (layout) '(simple-array sb-ext:word (*)))))
+          (unless (= (* (length layout) sb-vm:n-word-bytes) (call-c "prof_lisp_layout_size" size-t))
+            (fail "runtime-prof: libruntime-prof-lisp.so is of another version than this system"))
+          (sb-sys:with-pinned-objects (layout)
+            (checked (call-c "prof_lisp_attach" int
+                             (system-area-pointer (sb-sys:vector-sap layout))))))
+        (setf *attached* t))))
+  (values))
+
+(defun detach ()
+  "Leaves SBCL as it was, for saving a core, which also unloads the library."
+  (when *attached*
+    (in-library (call-c "prof_lisp_detach" void)))
+  (setf *attached* nil
+        *library-loaded* nil)
+  (values))
