@@ -16,8 +16,8 @@ typedef struct prof_diff_view {
 
 prof_format_writer prof_write_diff_text, prof_write_diff_html;
 
-/* The header of one mode of a prof_diff: what each side is, and the warnings of both. */
-int prof_describe_diff(const void *diff, prof_mode mode, prof_line_reader *read, void *context);
+/* The header of one mode of subject, a prof_diff: what each side is, and their warnings. */
+int prof_describe_diff(const void *subject, prof_mode mode, prof_line_reader *read, void *context);
 
 /* As "+31.0%", "new" or "gone". */
 prof_shown prof_show_growth(const prof_change *change);

@@ -31,7 +31,8 @@ def jfr(*arguments):
 
 def jfr_events(path):
     events = collections.defaultdict(list)
-    for event in json.loads(jfr("print", "--json", "--stack-depth", 9, path))["recording"]["events"]:
+    recording = json.loads(jfr("print", "--json", "--stack-depth", 9, path))["recording"]
+    for event in recording["events"]:
         events[event["type"]].append(event["values"])
     return events
 
@@ -76,8 +77,8 @@ class Speedscope(support.TestCase):
     def test_samples_are_in_time_order(self):
         data = self.load("timed")
         names = [frame["name"] for frame in data["shared"]["frames"]]
-        self.assertEqual([[names[frame] for frame in stack] for stack in data["profiles"][0]["samples"]],
-                         [["main", "early"]] * 100 + [["main", "late"]] * 300)
+        stacks = [[names[frame] for frame in stack] for stack in data["profiles"][0]["samples"]]
+        self.assertEqual(stacks, [["main", "early"]] * 100 + [["main", "late"]] * 300)
 
     def test_names_stay_text(self):
         data = self.load("hostile")
@@ -141,7 +142,8 @@ class Text(support.TestCase):
         stored = tools.fixture("hostile", self.folder / "x.pb.gz")
         commands = [("report", stored, "--format", name)
                     for name in ("flat", "graph", "hot", "folded", "html", "speedscope")]
-        for command in (*commands, ("diff", stored, stored), ("diff", stored, stored, "--format=html")):
+        commands += [("diff", stored, stored, "--format", name) for name in ("flat", "html")]
+        for command in commands:
             text = support.rtprof(*command).stdout
             self.assertNotRegex(text, "[\x00-\x09\x0b-\x1f\u2028\udc80-\udcff]", command)
             self.assertNotIn("line\nbreak", text, command)

@@ -21,7 +21,7 @@ const EMPTY_HINTS = {
   alloc: 'Nothing was allocated, or too little for the interval. Try a smaller alloc-interval.',
   live: 'No sampled allocation was still held.',
   lock: 'No thread had to wait for a lock.',
-  cpu: 'The program ran too briefly, or mostly waited. Try a longer run, a shorter interval or wall mode.',
+  cpu: 'Try a longer run or a shorter interval, or wall mode if the program mostly waits.',
 };
 
 const capital = (word) => word[0].toUpperCase() + word.slice(1);

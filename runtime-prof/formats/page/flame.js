@@ -193,11 +193,12 @@ function factsOf(node) {
   const share = (value) =>
     `${spelled(value, tree.unit)} · ${percent(value, tree.root.after)} of all`;
   if (comparison) {
+    const change = difference(node.before, node.after, tree.unit);
     const verdict = isReal(tree, node) ? 'the function really changed' : 'within noise';
     return {
       Before: spelled(node.before, tree.unit),
       After: spelled(node.after, tree.unit),
-      Change: `${difference(node.before, node.after, tree.unit)} (${growth(node.before, node.after)}) · ${verdict}`,
+      Change: `${change} (${growth(node.before, node.after)}) · ${verdict}`,
     };
   }
   const inZoom = zoom.parent && node.depth > zoom.depth;
