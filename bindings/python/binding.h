@@ -28,6 +28,9 @@ const PyThreadState *thread_state(prof_walk *walk, bool own_thread);
 /* Makes samples show Python frames, for the rest of the process. Returns a prof_status. */
 int walker_install(void);
 
+/* Shows [gc] in the calling thread's samples, or in none. */
+void walker_show_collection(bool begins);
+
 /* Call before the interpreter frees the states of threads that still run. */
 void walker_expect_finalization(void);
 
@@ -37,7 +40,7 @@ void walker_expect_finalization(void);
  * something else had taken them away. */
 bool hooks_watch_memory(bool allocations, bool frees);
 
-/* Turns the [gc] phase on or off. Returns false with an exception set. */
+/* Turns the [gc] frames on or off. Returns false with an exception set. */
 bool hooks_watch_collector(bool wanted);
 
 #endif

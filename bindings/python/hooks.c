@@ -121,20 +121,14 @@ bool hooks_watch_memory(bool allocations, bool frees) {
  *
  * Its own flag does not say which thread is collecting, and a finalizer may release the GIL. */
 
-static bool collecting;
-
 static PyObject *on_collection(PyObject *Py_UNUSED(self), PyObject *const *arguments,
                                Py_ssize_t count) {
-    static prof_name phase;
-    if (!phase)
-        phase = prof_intern("[gc]", NULL, 0);
-    collecting = count && PyUnicode_Check(arguments[0]) &&
-                 PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0;
-    prof_thread_phase(collecting ? phase : 0);
+    walker_show_collection(count && PyUnicode_Check(arguments[0]) &&
+                           PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0);
     Py_RETURN_NONE;
 }
 
-static PyMethodDef collection_method = {"runtime_prof_phase",
+static PyMethodDef collection_method = {"runtime_prof_collection",
                                         (PyCFunction)(void (*)(void))on_collection, METH_FASTCALL,
                                         "Shows collections as [gc] while a profile runs."};
 
@@ -142,8 +136,7 @@ static bool set_callback(PyObject *callbacks, bool wanted) {
     for (Py_ssize_t i = 0; i < PyList_Size(callbacks); i++) {
         PyObject *item = PyList_GetItem(callbacks, i);
         if (PyCFunction_Check(item) && PyCFunction_GetFunction(item) == collection_method.ml_meth)
-            /* In mid-collection it stays, to end the phase that it began. */
-            return wanted || collecting || PySequence_DelItem(callbacks, i) == 0;
+            return wanted || PySequence_DelItem(callbacks, i) == 0;
     }
     if (!wanted)
         return true;
@@ -154,7 +147,9 @@ static bool set_callback(PyObject *callbacks, bool wanted) {
 }
 
 bool hooks_watch_collector(bool wanted) {
-    if (Py_IsFinalizing()) /* nothing can be imported */
+    if (!wanted)
+        walker_show_collection(false); /* the callback will not see this one end */
+    if (Py_IsFinalizing())             /* nothing can be imported */
         return true;
     PyObject *gc = PyImport_ImportModule("gc");
     PyObject *callbacks = gc ? PyObject_GetAttrString(gc, "callbacks") : NULL;

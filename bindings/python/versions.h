@@ -54,6 +54,15 @@ static inline bool cursor_open(reader from, const PyThreadState *state, cursor *
 #endif
 }
 
+/* For the thread itself, outside a sample. */
+static inline const void *current_frame(const PyThreadState *state) {
+#if PY_MINOR_VERSION <= 12
+    return state->cframe->current_frame;
+#else
+    return state->current_frame;
+#endif
+}
+
 /* From 3.12, each call of the evaluation loop first links a frame on the C stack that runs
  * no Python. Its owner has had several names, all after this one. */
 static inline bool frame_is_shim(const _PyInterpreterFrame *frame) {

@@ -36,11 +36,21 @@ typedef struct chain {
     prof_name name;
     uint32_t line;
     bool waiting; /* name and line are held back, since the next frame may give their address */
+    const void *anchor;    /* the last address that was given */
+    const void *collected; /* the frame that the cyclic collector interrupted, or NULL */
 } chain;
 
 /* Sequentially consistent: each side stores to one and then loads the other. */
 static atomic_bool finalizing;
 static atomic_uint direct_walks;
+
+/* The main interpreter's collection, if one is under way. Only samples of the thread that set
+ * these use them, and state, which is stored last, says which thread that is. */
+static struct {
+    _Atomic(const PyThreadState *) state;
+    _Atomic(const void *) frame, address;
+    prof_name name;
+} collection;
 
 static bool lies_within(const void *address, const void *start, const void *end) {
     return (uintptr_t)address >= (uintptr_t)start && (uintptr_t)address < (uintptr_t)end;
@@ -99,6 +109,8 @@ static bool read_code(chain *stack, const _PyInterpreterFrame *frame, PyCodeObje
 static bool give_waiting(chain *stack, const void *address) {
     bool waiting = stack->waiting;
     stack->waiting = false;
+    if (waiting && address)
+        stack->anchor = address;
     return !waiting || prof_walk_frame(stack->from.walk, stack->name, stack->line, address);
 }
 
@@ -120,8 +132,22 @@ static bool take_frame(chain *stack, const _PyInterpreterFrame *frame) {
     return true;
 }
 
+/* The collector's callback ran a little deeper than the collector does, so its address is
+ * inside whatever C code set the collection off. It must still lie outside any finalizer. */
+static bool give_collector(chain *stack) {
+    prof_walk *walk = stack->from.walk;
+    uintptr_t address = (uintptr_t)atomic_load(&collection.address);
+    address = Py_MAX(address, (uintptr_t)stack->anchor);
+    if (prof_walk_value(walk, PROF_WALK_NATIVE_COUNT, 0))
+        address = Py_MAX(address, prof_walk_value(walk, PROF_WALK_NATIVE_TOP, 0) - 1);
+    return give_waiting(stack, NULL) &&
+           prof_walk_frame(walk, collection.name, 0, (const void *)address);
+}
+
 static bool follow_chain(chain *stack, cursor at) {
     for (unsigned count = 0; at.frame && count < MOST_FRAMES; count++) {
+        if (at.frame == stack->collected && !give_collector(stack))
+            return false;
         _PyInterpreterFrame frame;
         if (!read_frame(stack, at.frame, &frame) ||
             (!frame_is_shim(&frame) && !take_frame(stack, &frame)))
@@ -139,6 +165,8 @@ static prof_walk_result walk_state(reader from, const PyThreadState *state) {
         stack.chunk = state->datastack_chunk;
         stack.top = state->datastack_top;
     }
+    if (atomic_load(&collection.state) == state)
+        stack.collected = atomic_load(&collection.frame);
     cursor at;
     if (cursor_open(from, state, &at) && follow_chain(&stack, at))
         return PROF_WALK_DONE;
@@ -162,6 +190,15 @@ static prof_walk_result walk_python(prof_walk *walk, void *context, prof_place p
     return result;
 }
 
+void walker_show_collection(bool begins) {
+    const PyThreadState *state = PyThreadState_Get();
+    if (begins) {
+        atomic_store(&collection.frame, current_frame(state));
+        atomic_store(&collection.address, __builtin_frame_address(0));
+    }
+    atomic_store(&collection.state, begins ? state : NULL);
+}
+
 void walker_expect_finalization(void) {
     atomic_store(&finalizing, true);
     while (atomic_load(&direct_walks))
@@ -170,6 +207,7 @@ void walker_expect_finalization(void) {
 
 static void forget_other_threads(void) {
     atomic_store(&direct_walks, 0);
+    atomic_store(&collection.state, NULL);
 }
 
 static int mark_code(prof_runtime *runtime) {
@@ -189,6 +227,7 @@ int walker_install(void) {
     if (runtime)
         return PROF_OK;
     threads_prepare();
+    collection.name = prof_intern("[gc]", NULL, 0);
     runtime = prof_runtime_new("python", walk_python);
     if (!runtime)
         return PROF_ERROR_STATE;

@@ -245,6 +245,25 @@ class Frames(binding.TestCase):
         self.assertFalse([s for s in holding(profile, "[gc]") if "spin" in python_names(s)])
         self.assertEqual(gc.callbacks, callbacks)
 
+    def test_gc_stands_between_its_c_caller_and_a_finalizer(self):
+        class Cycle:
+            def __del__(self):
+                light()
+
+        def collect():
+            cycle = Cycle()
+            cycle.self = cycle
+            del cycle
+            ctypes.pythonapi.PyGC_Collect()
+
+        with runtime_prof.profiling(interval="1ms") as run:
+            while not holding(run.profile, "light"):
+                collect()
+        for stack in holding(run.profile, "light"):
+            if collect.__qualname__ in python_names(stack):
+                self.assertTrue(in_order(stack, "_ctypes", "[gc]", Cycle.__del__.__qualname__),
+                                stack)
+
 
 if __name__ == "__main__":
     support.main()
