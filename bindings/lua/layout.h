@@ -22,7 +22,8 @@ enum {
     TAG_C_CLOSURE = LUA_TFUNCTION | 0x20,
     TAG_PROTOTYPE = LUA_TTHREAD + 2,
     TAG_COLLECTABLE = 0x40, /* added in a value, but not in the object's own header */
-    CALL_IS_C = 2
+    CALL_IS_C = 2,
+    CALL_RUNS_FINALIZER = 0x80
 };
 
 #define OBJECT_HEADER                                                                              \

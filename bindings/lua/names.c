@@ -38,7 +38,7 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
 
 static uint64_t hash_text(prof_walk *guard, raw_text text) {
     uint64_t hash = text.length;
-    uint64_t words[32];
+    uint64_t words[16];
     for (size_t done = 0; done < text.length && done < HASHED_SOURCE; done += sizeof words) {
         size_t size = text.length - done < sizeof words ? text.length - done : sizeof words;
         words[(size - 1) / sizeof *words] = 0;

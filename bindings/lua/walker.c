@@ -7,7 +7,8 @@
  * everything seen from outside, is read under guard and checked. */
 #include "binding.h"
 
-enum { NESTING_LIMIT = 32 };
+/* A guarded frame takes several system calls, and the walk may have strayed into a cycle. */
+enum { NESTING_LIMIT = 32, GUARDED_FRAME_LIMIT = 1000 };
 
 typedef struct walker {
     prof_walk *walk;
@@ -15,6 +16,12 @@ typedef struct walker {
     address_range stack;
     bool on_fiber; /* the sample is not on the thread's own stack */
     bool gave_frame, stopped, truncated;
+    struct last_frame { /* A deep stack is mostly one call over and over. */
+        const void *body;
+        const uint32_t *position;
+        uint64_t name;
+        uint32_t line;
+    } last;
     size_t count;
     struct running_state {
         const raw_state *address;
@@ -90,30 +97,43 @@ static void find_running(walker *self, const raw_state *address) {
     }
 }
 
-static void give(walker *self, uint64_t name, uint32_t line) {
-    if (!self->gave_frame && prof_lua_is_collecting(self->walk))
-        prof_walk_frame(self->walk, prof_intern("[gc]", NULL, 0), 0, NULL);
-    self->gave_frame = true;
-    self->stopped = !prof_walk_frame(self->walk, name, line, NULL);
-}
-
-static bool is_outermost(prof_walk *guard, const lua_frame *frame) {
-    raw_call caller;
-    return RAW_READ(guard, frame->call.caller, &caller) && !caller.caller;
-}
-
-static void give_frame(walker *self, const lua_naming *naming, const lua_frame *frame) {
+static void give_c_frame(walker *self, const lua_naming *naming, const lua_frame *frame) {
     uint64_t name = prof_lua_name(naming, frame);
-    if (frame->is_c) {
-        /* The host's own entry, such as the interpreter's pmain, says nothing. */
-        if (name || !self->gave_frame || !is_outermost(naming->guard, frame))
-            give(self, name ? name : prof_intern("[C function]", NULL, 0), 0);
+    raw_call caller;
+    /* The host's own entry, such as the interpreter's pmain, says nothing. */
+    if (!name && self->gave_frame && RAW_READ(naming->guard, frame->call.caller, &caller) &&
+        !caller.caller)
         return;
-    }
+    name = name ? name : prof_intern("[C function]", NULL, 0);
+    self->stopped = !prof_walk_frame(self->walk, name, 0, NULL);
+}
+
+static void give_lua_frame(walker *self, const lua_naming *naming, const lua_frame *frame) {
     const uint32_t *position = frame->call.saved_position;
     if (self->on_thread && !self->gave_frame)
         position = prof_lua_live_position(self->walk, frame);
-    give(self, name, prof_lua_line(naming->guard, &frame->prototype, position));
+    if (position != self->last.position || frame->body != self->last.body)
+        self->last = (struct last_frame){frame->body, position, prof_lua_name(naming, frame),
+                                         prof_lua_line(naming->guard, &frame->prototype, position)};
+    self->stopped = !prof_walk_frame(self->walk, self->last.name, self->last.line, NULL);
+}
+
+/* A finalizer is the program's own work, though the collector calls it. */
+static bool is_collecting(const walker *self, const lua_frame *innermost) {
+    raw_call caller;
+    return prof_lua_is_collecting(self->walk) &&
+           RAW_READ(self->walk, innermost->call.caller, &caller) &&
+           !(innermost->is_c && (caller.status & CALL_RUNS_FINALIZER));
+}
+
+static void give_frame(walker *self, const lua_naming *naming, const lua_frame *frame) {
+    if (!self->gave_frame && is_collecting(self, frame))
+        prof_walk_frame(self->walk, prof_intern("[gc]", NULL, 0), 0, NULL);
+    if (frame->is_c)
+        give_c_frame(self, naming, frame);
+    else
+        give_lua_frame(self, naming, frame);
+    self->gave_frame = true;
 }
 
 /* Fails if the frames cannot be read, as while the stack is being moved. */
@@ -124,9 +144,8 @@ static bool give_frames(walker *self, const raw_state *address) {
     prof_walk *guard = guard_for(self, &state);
     lua_naming naming = {self->walk, guard, state.global, guard ? NULL : (lua_State *)address};
     lua_frame frame;
-    /* The count ends a walk from outside that has strayed into a cycle. */
     frame.address = state.call;
-    for (size_t depth = 0; !self->stopped && depth < LUAI_MAXSTACK; depth++) {
+    for (size_t depth = 0; !self->stopped && (!guard || depth < GUARDED_FRAME_LIMIT); depth++) {
         if (!RAW_READ(guard, frame.address, &frame.call))
             return false;
         if (!frame.call.caller)
