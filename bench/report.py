@@ -72,7 +72,7 @@ def show_growth(rtprof: str, build: pathlib.Path, folder: pathlib.Path) -> None:
     for stacks in 10_000, 100_000, 1_000_000:
         path = generate(build, folder, stacks)
         costs = medians({name: [rtprof, "report", path, "--format", name]
-                         for name in ("flat", "graph")}, 3, folder)
+                         for name in ("flat", "graph")}, 3 if stacks < 1_000_000 else 1, folder)
         cells = [f"{name} {cost.seconds * 1000:5.0f} ms "
                  + (f"({cost.seconds / last[name].seconds:4.1f}x)" if last else " " * 7)
                  for name, cost in costs.items()]

@@ -290,7 +290,8 @@ static void warn_of_flaws(auditor *self) {
     end_line(self, PROF_LINE_WARNING);
 }
 
-int prof_audit_lines(const prof_sums *sums, bool stored, prof_line_reader *read, void *context) {
+PROF_SMALL int prof_audit_lines(const prof_sums *sums, bool stored, prof_line_reader *read,
+                                void *context) {
     const prof_profile *profile = sums->profile;
     auditor self = {
         .sums = sums,

@@ -46,7 +46,7 @@ static void write_rest(const prof_section *section, layout it, uint64_t cumulati
     prof_sink_byte(section->sink, '\n');
 }
 
-static int write_table(const prof_section *section) {
+PROF_SMALL static int write_table(const prof_section *section) {
     layout it = measure(section);
     size_t used = (size_t)(it.rank_width + it.calls_width) + 3 * prof_cell_width(section) + 3;
     uint64_t cumulative = 0;

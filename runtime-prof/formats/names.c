@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "formats/text.h"
+#include "formats/units.h"
 
 #include <stdlib.h>
 
@@ -70,7 +71,7 @@ typedef struct place {
 } place;
 
 /* Returns its columns; a NULL sink only measures. */
-static size_t write_place(prof_sink *sink, const place *it) {
+PROF_SMALL static size_t write_place(prof_sink *sink, const place *it) {
     const char *between = *it->module && *it->file ? " " : "";
     const char *parts[] = {" (", it->module, between, it->file, it->line, ")"};
     size_t columns = 0;
@@ -94,7 +95,8 @@ static place find_place(const prof_names *names, uint32_t number) {
     return it;
 }
 
-void prof_write_name(prof_sink *sink, const prof_names *names, uint32_t function, size_t columns) {
+PROF_SMALL void prof_write_name(prof_sink *sink, const prof_names *names, uint32_t function,
+                                size_t columns) {
     enum { LEAST_NAME = 16 };
     const char *name =
         prof_string_at(names->profile, prof_function_at(names->profile, function)->name);

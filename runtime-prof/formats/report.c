@@ -44,7 +44,7 @@ static void write_wrapped(const prof_section *section, const char *text, size_t 
     }
 }
 
-void prof_write_audit_line(void *context, prof_line_kind kind, const char *text) {
+PROF_SMALL void prof_write_audit_line(void *context, prof_line_kind kind, const char *text) {
     static const char warning[] = "Warning: ";
     const prof_section *section = context;
     if (kind == PROF_LINE_WARNING) {
@@ -129,8 +129,9 @@ static int write_section(prof_section *section, bool first, size_t default_rows,
     return write_body(section);
 }
 
-int prof_write_sections(prof_sink *sink, const prof_profile *profile, const prof_view *view,
-                        size_t default_rows, int (*write_body)(const prof_section *section)) {
+PROF_SMALL int prof_write_sections(prof_sink *sink, const prof_profile *profile,
+                                   const prof_view *view, size_t default_rows,
+                                   int (*write_body)(const prof_section *section)) {
     unsigned modes = profile->modes ? profile->modes : PROF_CPU;
     int status = PROF_OK;
     for (unsigned left = modes; left && !status; left &= left - 1) {

@@ -15,7 +15,7 @@ prof_unit prof_unit_of(const prof_profile *profile, prof_mode mode, prof_value v
     return strcmp(unit, "bytes") == 0 ? PROF_UNIT_BYTES : PROF_UNIT_COUNT;
 }
 
-static prof_shown show_digits(double number, int decimals, const char *suffix) {
+PROF_SMALL static prof_shown show_digits(double number, int decimals, const char *suffix) {
     prof_shown shown;
     unsigned scale = decimals == 2 ? 100 : 10;
     uint64_t digits = (uint64_t)(number * (decimals ? scale : 1) + 0.5);
@@ -27,7 +27,7 @@ static prof_shown show_digits(double number, int decimals, const char *suffix) {
     return shown;
 }
 
-static prof_shown show_scaled(prof_unit unit, uint64_t value, bool finely) {
+PROF_SMALL static prof_shown show_scaled(prof_unit unit, uint64_t value, bool finely) {
     static const char suffixes[][6][5] = {
         [PROF_UNIT_NANOSECONDS] = {" ns", " us", " ms", " s"},
         [PROF_UNIT_BYTES] = {" B", " KiB", " MiB", " GiB", " TiB"},

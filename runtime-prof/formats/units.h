@@ -4,6 +4,10 @@
 
 #include "profile/view.h"
 
+/* For code that runs once a report or once a line. The compiler makes it small,
+ * along with the static functions that it alone calls. */
+#define PROF_SMALL __attribute__((cold))
+
 typedef enum prof_unit { PROF_UNIT_COUNT, PROF_UNIT_NANOSECONDS, PROF_UNIT_BYTES } prof_unit;
 
 /* Returned by value, so prof_show(...).text can stand among printf's arguments. */

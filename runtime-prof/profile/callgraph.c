@@ -5,12 +5,22 @@
 
 #include <stdlib.h>
 
-static bool add_arc(prof_callgraph *graph, uint32_t caller, uint32_t callee, uint32_t stack,
-                    uint64_t weight) {
+typedef struct builder {
+    prof_callgraph *graph;
+    const prof_sums *sums;
+    /* By location: the arc that it took last. Most call sites have one callee,
+     * so this spares nearly every search of the table. */
+    prof_arc **last_arcs;
+    uint32_t stack; /* the one being added */
+    uint64_t weight;
+} builder;
+
+/* NULL without memory. */
+static prof_arc *find_arc(prof_callgraph *graph, uint32_t caller, uint32_t callee) {
     const uint32_t ends[] = {caller, callee};
     uint32_t number = prof_table_add(&graph->arcs, ends, sizeof ends);
     if (number == PROF_ABSENT)
-        return false;
+        return NULL;
     prof_arc *arc = prof_arc_at(graph, number);
     if (!arc->last_stack) {
         *arc = (prof_arc){.caller = caller,
@@ -19,41 +29,49 @@ static bool add_arc(prof_callgraph *graph, uint32_t caller, uint32_t callee, uin
                           .next_in = graph->nodes[callee].first_in};
         graph->nodes[caller].first_out = graph->nodes[callee].first_in = number;
     }
-    if (arc->last_stack != stack + 1)
-        arc->weight += weight;
-    arc->last_stack = stack + 1;
-    return true;
+    return arc;
 }
 
-static bool add_calls(prof_callgraph *graph, const prof_sums *sums, uint32_t stack,
-                      uint64_t weight) {
-    size_t depth;
-    const uint32_t *frames = prof_stack_at(sums->profile, stack, &depth);
-    for (size_t i = 1; i < depth; i++)
-        if (!add_arc(graph, sums->function_of[frames[i]], sums->function_of[frames[i - 1]], stack,
-                     weight))
+static bool add_to_arc(const builder *self, prof_arc *arc) {
+    if (arc && arc->last_stack != self->stack + 1) {
+        arc->weight += self->weight;
+        arc->last_stack = self->stack + 1;
+    }
+    return arc != NULL;
+}
+
+static bool add_calls(const builder *self, const uint32_t *frames, size_t depth) {
+    const uint32_t *function_of = self->sums->function_of;
+    for (size_t i = 1; i < depth; i++) {
+        prof_arc **arc = &self->last_arcs[frames[i]];
+        uint32_t callee = function_of[frames[i - 1]];
+        if (!*arc || (*arc)->callee != callee)
+            *arc = find_arc(self->graph, function_of[frames[i]], callee);
+        if (!add_to_arc(self, *arc))
             return false;
+    }
     return true;
 }
 
 /* Adds the stack to the cycles that it passes through, and its ways in and out of them. */
-static bool add_cycles(prof_callgraph *graph, const prof_sums *sums, uint32_t stack,
-                       uint64_t weight) {
-    size_t depth;
-    const uint32_t *frames = prof_stack_at(sums->profile, stack, &depth);
+static bool add_cycles(const builder *self, const uint32_t *frames, size_t depth) {
+    prof_callgraph *graph = self->graph;
+    const uint32_t *function_of = self->sums->function_of;
     for (size_t i = 0; i < depth; i++) {
-        uint32_t cycle = graph->nodes[sums->function_of[frames[i]]].cycle;
+        uint32_t cycle = graph->nodes[function_of[frames[i]]].cycle;
         if (!cycle)
             continue;
         prof_node *node = &graph->nodes[cycle];
-        node->self += i == 0 ? weight : 0;
-        node->total += node->last_stack != stack + 1 ? weight : 0;
-        node->last_stack = stack + 1;
-        uint32_t callee = sums->function_of[frames[i > 0 ? i - 1 : i]];
-        uint32_t caller = sums->function_of[frames[i + 1 < depth ? i + 1 : i]];
-        if ((graph->nodes[callee].cycle != cycle &&
-             !add_arc(graph, cycle, callee, stack, weight)) ||
-            (graph->nodes[caller].cycle != cycle && !add_arc(graph, caller, cycle, stack, weight)))
+        node->self += i == 0 ? self->weight : 0;
+        node->total += node->last_stack != self->stack + 1 ? self->weight : 0;
+        node->last_stack = self->stack + 1;
+        uint32_t callee = function_of[frames[i > 0 ? i - 1 : i]];
+        uint32_t caller = function_of[frames[i + 1 < depth ? i + 1 : i]];
+        if (graph->nodes[callee].cycle != cycle &&
+            !add_to_arc(self, find_arc(graph, cycle, callee)))
+            return false;
+        if (graph->nodes[caller].cycle != cycle &&
+            !add_to_arc(self, find_arc(graph, caller, cycle)))
             return false;
     }
     return true;
@@ -129,12 +147,17 @@ static bool find_cycles(prof_callgraph *graph, const prof_profile *profile) {
     return true;
 }
 
-static bool add_stacks(prof_callgraph *graph, const prof_sums *sums, prof_value value,
-                       bool (*add)(prof_callgraph *, const prof_sums *, uint32_t, uint64_t)) {
-    for (uint32_t i = 0; i < prof_table_count(&sums->profile->stacks); i++)
-        if (!prof_amount_is_zero(&sums->stacks[i]) &&
-            !add(graph, sums, i, prof_value_of(&sums->stacks[i], value)))
+static bool add_stacks(builder *self, prof_value value,
+                       bool (*add)(const builder *, const uint32_t *, size_t)) {
+    const prof_profile *profile = self->sums->profile;
+    for (self->stack = 0; self->stack < prof_table_count(&profile->stacks); self->stack++) {
+        const prof_amount *amount = &self->sums->stacks[self->stack];
+        size_t depth;
+        const uint32_t *frames = prof_stack_at(profile, self->stack, &depth);
+        self->weight = prof_value_of(amount, value);
+        if (!prof_amount_is_zero(amount) && !add(self, frames, depth))
             return false;
+    }
     return true;
 }
 
@@ -149,10 +172,14 @@ int prof_callgraph_make(prof_callgraph *graph, const prof_sums *sums, prof_value
         return prof_fail_memory();
     for (size_t i = 0; i < most_nodes; i++)
         graph->nodes[i].first_out = graph->nodes[i].first_in = PROF_ABSENT;
-    if (!add_stacks(graph, sums, value, add_calls) || !find_cycles(graph, sums->profile) ||
-        (graph->node_count > functions && !add_stacks(graph, sums, value, add_cycles)))
-        return prof_fail_memory();
-    return PROF_OK;
+    uint32_t locations = prof_table_count(&sums->profile->locations);
+    builder self = {
+        .graph = graph, .sums = sums, .last_arcs = calloc(locations, sizeof(prof_arc *))};
+    bool good = self.last_arcs && add_stacks(&self, value, add_calls) &&
+                find_cycles(graph, sums->profile) &&
+                (graph->node_count == functions || add_stacks(&self, value, add_cycles));
+    free(self.last_arcs);
+    return good ? PROF_OK : prof_fail_memory();
 }
 
 void prof_callgraph_free(prof_callgraph *graph) {

@@ -91,6 +91,17 @@ class Files(support.TestCase):
         self.assertEqual(support.rtprof("report", *paths, "--format", "folded").stdout,
                          "app+0x14d 7\nmain 30\n")
 
+    def test_a_stored_report_equals_the_live_one(self):
+        """The program writes both itself, so the live report has been through no file."""
+        stored, live = self.folder / "run.pb.gz", self.folder / "live.txt"
+        support.run(support.require("/usr/bin/python3"), "-c", "sorted(map(str, range(300000)))",
+                    env={"LD_PRELOAD": support.PRELOAD,
+                         "RTPROF": f"start,mode=cpu+wall+alloc+live+lock,interval=1ms,"
+                                   f"max-rows=all,file={stored},file={live}"})
+        self.assertRegex(live.read_text(), r"(?s)CPU time.*\n +1 .*Wall time.*Allocation.*\n +1 ")
+        self.assertEqual(support.rtprof("report", stored, "--max-rows", "all").stdout,
+                         live.read_text())
+
     def test_standard_input_is_read(self):
         many = CLEAN * 3000
         self.assertEqual(support.rtprof("report", "-", "--format", "folded", input=many).stdout,
