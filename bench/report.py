@@ -40,7 +40,8 @@ def medians(commands: dict[str, list[str]], rounds: int, folder: pathlib.Path) -
     for _ in range(rounds):
         for name, command in commands.items():
             costs[name].append(measure(command, folder))
-    return {name: Cost(*map(statistics.median, zip(*runs))) for name, runs in costs.items()}
+    return {name: Cost(*(statistics.median(column) for column in zip(*runs)))
+            for name, runs in costs.items()}
 
 
 def generate(build: pathlib.Path, folder: pathlib.Path, stacks: int) -> str:

@@ -36,12 +36,16 @@ const prof_tally prof_pprof_tallies[] = {
 };
 _Static_assert(PROF_TALLY_COUNT == 11, "append the new tally to the list above");
 
+/* -1 for anything but a hexadecimal digit in lower case. */
+static int digit_of(char letter) {
+    if (letter >= 'a' && letter <= 'f')
+        return letter - 'a' + 10;
+    return letter >= '0' && letter <= '9' ? letter - '0' : -1;
+}
+
 unsigned char prof_pprof_escaped_byte(const char *text, size_t size) {
-    static const char digits[] = "0123456789abcdef";
-    if (size < 4 || text[0] != '\\' || text[1] != 'x')
+    if (size < 4 || text[0] != '\\' || text[1] != 'x' || digit_of(text[3]) < 0)
         return 0;
-    const char *high = memchr(digits, text[2], 16);
-    const char *low = memchr(digits, text[3], 16);
-    ptrdiff_t byte = high && low ? (high - digits) * 16 + (low - digits) : 0;
+    int byte = digit_of(text[2]) * 16 + digit_of(text[3]);
     return byte >= 0x80 || byte == '\\' ? (unsigned char)byte : 0;
 }

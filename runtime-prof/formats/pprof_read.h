@@ -58,23 +58,23 @@ static inline size_t prof_pprof_slot(uint64_t tag) {
     return tag < STANDARD ? (size_t)tag : 0;
 }
 
-prof_pprof_numbers prof_pprof_read_numbers(const prof_pprof_reader *reader, prof_decoder message);
+prof_pprof_numbers prof_pprof_read_numbers(const prof_pprof_reader *self, prof_decoder message);
 
 /* Records the first failure, of the format, and stops the reading. */
-void prof_pprof_refuse(prof_pprof_reader *reader, const char *format, ...) PROF_PRINTF(2, 3);
+void prof_pprof_refuse(prof_pprof_reader *self, const char *format, ...) PROF_PRINTF(2, 3);
 
 /* These refuse what the file lacks, and then give 0. */
-uint32_t prof_pprof_string(prof_pprof_reader *reader, uint64_t index);
-uint64_t prof_pprof_look_up(prof_pprof_reader *reader, const prof_id_map *map, uint64_t id,
+uint32_t prof_pprof_string(prof_pprof_reader *self, uint64_t index);
+uint64_t prof_pprof_look_up(prof_pprof_reader *self, const prof_id_map *map, uint64_t id,
                             const char *what);
 
-void prof_pprof_choose_columns(prof_pprof_reader *reader);
-void prof_pprof_read_sample(prof_pprof_reader *reader, prof_decoder message);
+void prof_pprof_choose_columns(prof_pprof_reader *self);
+void prof_pprof_read_sample(prof_pprof_reader *self, prof_decoder message);
 
-static inline void prof_pprof_append(prof_pprof_reader *reader, prof_vector *vector,
-                                     size_t item_size, const void *items, size_t count) {
+static inline void prof_pprof_append(prof_pprof_reader *self, prof_vector *vector, size_t item_size,
+                                     const void *items, size_t count) {
     if (!prof_vector_append(vector, item_size, items, count))
-        reader->profile->failed = reader->broken = true;
+        self->profile->failed = self->broken = true;
 }
 
 #endif

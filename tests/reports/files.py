@@ -92,7 +92,7 @@ class Files(support.TestCase):
                          "app+0x14d 7\nmain 30\n")
 
     def test_a_stored_report_equals_the_live_one(self):
-        """The program writes both itself, so the live report has been through no file."""
+        # The program writes both itself, so the live report has been through no file.
         stored, live = self.folder / "run.pb.gz", self.folder / "live.txt"
         support.run(support.require("/usr/bin/python3"), "-c", "sorted(map(str, range(300000)))",
                     env={"LD_PRELOAD": support.PRELOAD,

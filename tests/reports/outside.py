@@ -36,15 +36,16 @@ class OutsideReaders(support.TestCase):
 
     def protoc(self, packed):
         self.write("profile.proto", SCHEMA)
-        return support.run(support.require("protoc"), "--decode=Profile", "profile.proto",
-                           cwd=self.folder, input=gzip.decompress(packed), text=False).stdout.decode()
+        result = support.run(support.require("protoc"), "--decode=Profile", "profile.proto",
+                             cwd=self.folder, input=gzip.decompress(packed), text=False)
+        return result.stdout.decode()
 
     def test_pprof_top_gives_each_modes_total(self):
         for column, unit, total in [("cpu", "ms", "2004ms"), ("wall", "ms", "3000ms"),
                                     ("alloc_space", "B", "67108864B"), ("delay", "ms", "70ms"),
                                     ("inuse_objects", "", "64"), ("page-faults", "", "5000")]:
-            self.assertIn(f" of {total} total",
-                          self.pprof("-top", f"-sample_index={column}", f"-unit={unit or 'minimum'}"))
+            top = self.pprof("-top", f"-sample_index={column}", f"-unit={unit or 'minimum'}")
+            self.assertIn(f" of {total} total", top)
 
     def test_pprof_shows_the_first_mode_and_guest_names_as_they_are(self):
         top = self.pprof("-top", "-unit=ms")
