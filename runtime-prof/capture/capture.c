@@ -93,11 +93,11 @@ prof_record *prof_capture_write(prof_ring *ring, prof_slot *slot, const prof_req
                       .record = record,
                       .unwind = {.memory = prof_is_outside(origin->place) ? NULL : &slot->stack,
                                  .frames = prof_record_natives(record),
-                                 .capacity = prof_capture.depth,
+                                 .capacity = prof_native_capacity(prof_capture.depth, layers),
                                  .hand_over = walkers ? prof_is_guest_code : NULL}};
     if (layers) {
-        walk.unwind.tops = (uintptr_t *)(walk.unwind.frames + prof_capture.depth);
-        walk.guests = (prof_guest_frame *)(walk.unwind.tops + prof_capture.depth);
+        walk.unwind.tops = (uintptr_t *)(walk.unwind.frames + walk.unwind.capacity);
+        walk.guests = (prof_guest_frame *)(walk.unwind.tops + walk.unwind.capacity);
     }
     unwind_native(&walk, origin);
     if (layers)

@@ -75,9 +75,14 @@ static inline prof_guest_frame *prof_record_guests(const prof_record *record) {
     return (prof_guest_frame *)(prof_record_tops(record) + tops);
 }
 
+/* An interpreter may spend several native frames on each guest frame, and they are hidden later. */
+static inline uint32_t prof_native_capacity(uint32_t depth, bool with_guests) {
+    return with_guests ? 4 * depth : depth;
+}
+
 /* The most that a record can take while it is being written. */
-static inline size_t prof_record_room(size_t depth, size_t layers) {
-    size_t natives = depth * sizeof(uint64_t) * (layers ? 2 : 1);
+static inline size_t prof_record_room(uint32_t depth, size_t layers) {
+    size_t natives = prof_native_capacity(depth, layers) * sizeof(uint64_t) * (layers ? 2 : 1);
     return sizeof(prof_record) + PROF_LABELS_SIZE + natives +
            layers * (depth + 2) * sizeof(prof_guest_frame);
 }
