@@ -96,7 +96,7 @@ class Diff(support.TestCase):
         support.run(program, 30, rounds, self.after)
         result = self.diff("--fail-above", "10%", status=1)
         print(result.stdout)
-        self.assertRegex(result.stderr, "^rtprof: cpu: changing grew")
+        self.assertRegex(result.stderr, "cpu: changing grew .* self")
         self.assertNotIn("steady", result.stderr)
 
 

@@ -1,39 +1,26 @@
 // The colours of frames: by kind in a profile, by change in a comparison.
-import { comparison, verdictOf } from './model.js';
+import { MARK, comparison, verdictOf } from './model.js';
 
 export const KINDS = ['Native', 'Guest', 'Generated', 'Marker'];
-// For each kind: the middle hue, how far a function's own strays from it, and the saturation.
+// For each kind but markers: the middle hue, how far a function strays from it, and the saturation.
 const KIND_HUES = [
   [207, 15, 60],
-  [32, 13, 94],
+  [31, 13, 94],
   [140, 20, 50],
-  [225, 0, 7],
 ];
+const PROPERTIES = 'text faint ink neutral accent wash match lightness saturation'.split(' ');
 
 export const theme = {};
 const functionColours = new Map();
 
 export function readTheme() {
   const style = getComputedStyle(document.documentElement);
-  for (const name of [
-    'text',
-    'faint',
-    'line',
-    'accent',
-    'wash',
-    'match',
-    'lightness',
-    'saturation',
-  ]) {
-    theme[name] = style.getPropertyValue(`--${name}`).trim();
-  }
+  for (const name of PROPERTIES) theme[name] = style.getPropertyValue(`--${name}`).trim();
   functionColours.clear();
 }
 
-// A depth above 0 stands out more from the page, in either theme.
 function shade(hue, saturation, depth) {
-  const lightness = Number(theme.lightness) + (theme.lightness > 50 ? -depth : depth);
-  return `hsl(${hue} ${saturation * theme.saturation}% ${lightness}%)`;
+  return `hsl(${hue} ${saturation * theme.saturation}% ${theme.lightness - depth}%)`;
 }
 
 // From -1 to 1, and the same for the same text in every profile.
@@ -44,8 +31,9 @@ function scatter(text = '') {
 }
 
 export function kindColour(kind, place = 0, name = 0) {
+  if (kind === MARK) return theme.neutral;
   const [hue, spread, saturation] = KIND_HUES[kind];
-  return shade(hue + (spread * (place + name)) / 2, saturation, spread ? 3 * name : -7);
+  return shade(hue + (spread * (place + name)) / 2, saturation, 3 * name);
 }
 
 export function functionColour(fn) {
@@ -57,9 +45,9 @@ export function functionColour(fn) {
 
 // The change runs from -1, gone, to 1, new.
 export function changeColour(change) {
-  if (!change) return shade(225, 7, -10);
+  if (!change) return theme.neutral;
   const strength = Math.min(1, Math.sqrt(2 * Math.abs(change)));
-  return shade(change > 0 ? 4 : 214, 35 + 60 * strength, 20 * strength - 11);
+  return shade(change > 0 ? 4 : 214, 35 + 60 * strength, 16 * strength - 10);
 }
 
 // Whether a frame's change goes the way of a real change in its function.

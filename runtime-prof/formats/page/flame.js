@@ -12,7 +12,7 @@ import {
   swatch,
 } from './text.js';
 import { ALL, MARK, childrenOf, comparison, crowdOf, detailOf } from './model.js';
-import { KINDS, changeColour, functionColour, isReal, nodeColour, theme } from './colours.js';
+import { KINDS, functionColour, isReal, nodeColour, theme } from './colours.js';
 
 const ROW = 21;
 const ZOOM_MILLISECONDS = 160;
@@ -72,27 +72,26 @@ function fitted(context, name, room) {
 
 function drawLabel(context, node, left, middle, room) {
   const name = fitted(context, node.fn.name, room);
-  context.fillStyle = theme.text;
   context.fillText(name, left, middle);
   if (room < 110 || room - context.measureText(name).width < 70) return;
   const figure = comparison
     ? growth(node.before, node.after)
     : quantity(node.after, scene.tree.unit);
-  context.globalAlpha *= 0.68;
+  context.globalAlpha *= 0.75;
   context.fillText(figure, left + room - context.measureText(figure).width, middle);
 }
 
 function drawCrowd(context, { node, depth, left, right, crowd }, top) {
   const width = Math.max(right - left - 1, 0.7);
   context.globalAlpha = 0.35;
-  context.fillStyle = comparison ? changeColour(0) : functionColour(node.fn);
+  context.fillStyle = comparison ? theme.neutral : functionColour(node.fn);
   context.fillRect(left, top, width, ROW - 1);
   if (depth > node.depth) return;
   context.globalAlpha = 1;
   context.fillStyle = theme.match;
   if (scene.matches)
     context.fillRect(left, top, (width * crowd.matched) / crowd.outline[0], ROW - 1);
-  context.fillStyle = theme.faint;
+  context.fillStyle = theme.text;
   if (width > 150)
     context.fillText(`${quantity(crowd.count)} narrow frames`, left + 5, top + ROW / 2);
 }
@@ -100,10 +99,11 @@ function drawCrowd(context, { node, depth, left, right, crowd }, top) {
 function drawFrame(context, { node, left, right }, top) {
   const width = Math.max(right - left - 1, 0.7);
   const matched = scene.matches?.[node.fn.id];
-  const aside = node.depth < scene.zoom.depth || (scene.matches && !matched);
   const pointed = node === cursor || node.fn === pointedFunction;
-  context.globalAlpha = aside && !pointed ? 0.5 : 1;
-  context.fillStyle = matched ? theme.match : nodeColour(scene.tree, node);
+  const faded = !pointed && (node.depth < scene.zoom.depth || (scene.matches && !matched));
+  context.globalAlpha = faded ? 0.4 : 1;
+  const colour = matched ? theme.match : nodeColour(scene.tree, node);
+  context.fillStyle = colour;
   if (width < 6 && !pointed) {
     context.fillRect(left, top, width, ROW - 1);
     return;
@@ -117,7 +117,8 @@ function drawFrame(context, { node, left, right }, top) {
     context.roundRect(left + 0.5, top + 0.5, Math.max(width - 1, 0), ROW - 2, 2.5);
     context.stroke();
   }
-  context.globalAlpha = aside ? 0.75 : 1;
+  context.globalAlpha = faded ? 0.8 : 1;
+  context.fillStyle = faded || colour === theme.neutral ? theme.text : theme.ink;
   if (width > 28) drawLabel(context, node, left + 5, top + ROW / 2, width - 10);
 }
 

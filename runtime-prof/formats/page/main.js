@@ -184,6 +184,7 @@ function onKey(event) {
   action(key);
 }
 
+document.body.classList.toggle('comparison', Boolean(comparison));
 byId('title').textContent = profile.title || 'Profile';
 document.title = `${profile.title || 'Profile'} · runtime-prof`;
 byId('search').oninput = (event) => update({ search: event.target.value }, 'replaceState');

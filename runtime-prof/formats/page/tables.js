@@ -165,6 +165,7 @@ export function showChosen({ tree, sums, chosen }, update) {
   }
   const total = sums.total.get(chosen?.id);
   byId('chosen').hidden = !total;
+  byId('hint').hidden = Boolean(total);
   if (!total) return;
   const { callers, callees, lines } = sumNeighbours(tree, chosen);
   const cell = (sum) => figureCell(tree, sum, Math.max(total.before, total.after));

@@ -72,6 +72,7 @@ export function prepareCanvas(canvas, width, height) {
   const context = canvas.getContext('2d');
   context.scale(devicePixelRatio, devicePixelRatio);
   context.font = `12px ${getComputedStyle(canvas).fontFamily}`;
+  context.textRendering = 'optimizeSpeed'; // no ligatures, which turn 0x10 into a product
   context.textBaseline = 'middle';
   return context;
 }
