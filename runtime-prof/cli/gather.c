@@ -2,10 +2,9 @@
  * with the number of different stacks. */
 #include "cli/gather.h"
 
-#include "control/series.h"
+#include "control/cuts.h"
 #include "formats/formats.h"
 #include "os/clock.h"
-#include "profile/copy.h"
 #include "symbols/generated.h"
 
 #include <errno.h>
@@ -36,12 +35,25 @@ static void forget_ended_levels(prof_gatherer *gatherer) {
     gatherer->levels = kept;
 }
 
+/* In an idle period no cut comes to tell these. */
+static void inherit_descriptions(prof_profile *to, const prof_profile *from) {
+    for (prof_mode mode = 0; mode < PROF_MODE_COUNT; mode++) {
+        const prof_audit *audit = &from->audits[mode];
+        to->audits[mode] =
+            (prof_audit){.interval = audit->interval,
+                         .source = prof_add_string(to, prof_string_at(from, audit->source)),
+                         .unit = prof_add_string(to, prof_string_at(from, audit->unit))};
+    }
+}
+
 int prof_gather_restart(prof_gatherer *gatherer) {
     prof_profile *flows = prof_profile_new();
     if (!flows)
         return prof_fail_memory();
     flows->modes = gatherer->settings->options.mode;
     flows->program = prof_add_string(flows, gatherer->program);
+    if (gatherer->flows)
+        inherit_descriptions(flows, gatherer->flows);
     prof_profile_free(gatherer->flows);
     gatherer->flows = flows;
     gatherer->start_time = prof_clock_value(CLOCK_REALTIME);
@@ -63,7 +75,7 @@ static int keep_level(prof_gatherer *gatherer, const prof_spool_header *header, 
 /* Past the memory limit, the weight of a sample is kept and its stack is not. */
 static int merge_as_lost(prof_profile *flows, const prof_profile *cut) {
     prof_copier copier = {.to = flows, .from = cut};
-    prof_copy_header(&copier);
+    prof_merge_header(&copier);
     prof_copier_free(&copier);
     for (uint32_t i = 0; i < prof_table_count(&cut->samples); i++) {
         const prof_sample *sample = prof_sample_at(cut, i);

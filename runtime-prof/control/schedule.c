@@ -2,6 +2,7 @@
  * to the collector thread, except for its outcome. */
 #include "control/schedule.h"
 
+#include "control/cuts.h"
 #include "control/series.h"
 #include "control/session.h"
 #include "control/spool.h"
@@ -32,8 +33,8 @@ struct prof_schedule {
     prof_series series;
     prof_spool spool;
     _Atomic uint32_t attached; /* not 0 once the duty has tried the spool; it guards no data */
-    prof_profile *unwritten; /* cuts that no file took, to go into the next */
-    prof_vector printed;     /* what was meant for the writer of the stop command */
+    prof_profile *unwritten;   /* cuts that no file took, to go into the next */
+    prof_vector printed;       /* what was meant for the writer of the stop command */
     write_outcome outcome;
 };
 

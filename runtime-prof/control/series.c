@@ -2,7 +2,6 @@
 #include "control/series.h"
 
 #include "os/clock.h"
-#include "profile/copy.h"
 
 #include <signal.h>
 #include <string.h>
@@ -86,31 +85,4 @@ void prof_series_free(prof_series *series) {
     for (size_t i = 0; i < series->batches.count; i++)
         prof_vector_free((prof_vector *)series->batches.items + i);
     prof_vector_free(&series->batches);
-}
-
-static int merge_samples(prof_copier *copier, bool live) {
-    const prof_profile *cut = copier->from;
-    for (uint32_t i = 0; i < prof_table_count(&cut->samples); i++) {
-        if ((prof_sample_at(cut, i)->mode == PROF_MODE_LIVE) == live) {
-            prof_sample sample = prof_copy_sample(copier, prof_sample_at(cut, i));
-            prof_add_sample(copier->to, &sample, prof_amount_at(cut, i));
-        }
-    }
-    prof_copier_free(copier);
-    return copier->to->failed ? prof_fail_memory() : PROF_OK;
-}
-
-int prof_merge_flows(prof_profile *into, const prof_profile *cut) {
-    prof_copier copier = {.to = into, .from = cut};
-    prof_audit live = into->audits[PROF_MODE_LIVE];
-    prof_copy_header(&copier);
-    memcpy(into->audits[PROF_MODE_LIVE].tallies, live.tallies, sizeof live.tallies);
-    return merge_samples(&copier, false);
-}
-
-int prof_merge_levels(prof_profile *into, const prof_profile *cut) {
-    prof_copier copier = {.to = into, .from = cut};
-    for (size_t i = 0; i < PROF_TALLY_COUNT; i++)
-        into->audits[PROF_MODE_LIVE].tallies[i] += cut->audits[PROF_MODE_LIVE].tallies[i];
-    return merge_samples(&copier, true);
 }

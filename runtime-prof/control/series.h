@@ -23,10 +23,4 @@ int prof_series_write(prof_series *series, const prof_request *request,
 /* The files stay. */
 void prof_series_free(prof_series *series);
 
-/* Each adds a part of a cut to a profile. Live memory is a level, so it is
- * added apart from the rest, from the newest cut alone; times, calls and
- * warnings go with the rest. */
-int prof_merge_flows(prof_profile *into, const prof_profile *cut);
-int prof_merge_levels(prof_profile *into, const prof_profile *cut);
-
 #endif
