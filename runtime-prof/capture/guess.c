@@ -121,11 +121,30 @@ static bool step_by_record(prof_unwinder *unwinder, prof_native_frame *frame) {
     return true;
 }
 
+static bool step_by_following(prof_unwinder *unwinder, uint32_t module, prof_native_frame *frame) {
+    prof_rule rule = prof_rule_by_following(module, frame);
+    prof_native_frame caller = *frame;
+    uintptr_t target;
+    if (rule.kind == PROF_RULE_ROOT &&
+        prof_call_before(unwinder, frame->pc, &target) == PROF_CALL_INDIRECT)
+        caller.pc = 0;
+    else if (rule.kind < PROF_RULE_FROM_SP || !prof_step_by_rule(unwinder, rule, &caller) ||
+             !is_return_address(unwinder, caller.pc))
+        return false;
+    *frame = caller;
+    return true;
+}
+
 bool prof_step_by_guess(prof_unwinder *unwinder, prof_rule rule, prof_native_frame *frame) {
-    (void)rule;
     unwinder->careful = true;
-    return (frame->context && step_without_record(unwinder, frame)) ||
-           step_by_record(unwinder, frame);
+    if (!PROF_CPU_HAS_LINK && rule.module && step_by_following(unwinder, rule.module, frame))
+        return true;
+    if (!frame->context || !step_without_record(unwinder, frame))
+        return step_by_record(unwinder, frame);
+    /* Code that could not be followed, such as longjmp, may have changed fp. */
+    if (!PROF_CPU_HAS_LINK && rule.module && has_table(unwinder, frame->pc - 1))
+        frame->fp = 0;
+    return true;
 }
 
 /* ---- A frame pointer that no callee saved ---- */

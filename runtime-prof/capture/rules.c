@@ -134,7 +134,7 @@ prof_call prof_call_before(prof_unwinder *unwinder, uintptr_t return_address, ui
     if (return_address >> PROF_ADDRESS_BITS || return_address < PROF_PAGE)
         return PROF_CALL_NONE;
     uint64_t module = prof_module_find(return_address - 1, unwinder->careful);
-    uint64_t key = UINT64_C(1) << 63 | module << PROF_ADDRESS_BITS | return_address;
+    uint64_t key = PROF_KEY_CALL | module << PROF_ADDRESS_BITS | return_address;
     uint64_t value;
     uint32_t place;
     if (!prof_cache_find(key, &place, &value)) {

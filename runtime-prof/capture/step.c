@@ -90,6 +90,15 @@ static void unpack(prof_rule rule, prof_eh_row *row) {
     row->rules[PROF_EH_SP] = saved_in(0);
 }
 
+/* In the epilogue of a function that realigns its stack, gcc's table goes on
+ * saying that fp points at the saved fp, after fp has left the frame. */
+static bool has_restored_fp(const step *state) {
+    const prof_native_frame *frame = state->frame;
+    return state->row.rules[PROF_EH_FP].how == PROF_EH_AT_EXPRESSION &&
+           state->row.rules[PROF_EH_CFA].how == PROF_EH_REGISTER && frame->context &&
+           frame->fp - frame->sp >= state->cfa - frame->sp;
+}
+
 static bool apply_row(step *state, prof_native_frame *caller) {
     const prof_eh_rule *rules = state->row.rules;
     unsigned extra = state->unwinder->extra;
@@ -103,7 +112,9 @@ static bool apply_row(step *state, prof_native_frame *caller) {
     if (rules[PROF_EH_SP].how != PROF_EH_SAME &&
         !recover(state, PROF_EH_SP, PROF_CPU_SP, &caller->sp))
         return false;
-    if (!recover(state, PROF_EH_FP, PROF_CPU_FP, &caller->fp))
+    if (has_restored_fp(state))
+        caller->fp = state->frame->fp;
+    else if (!recover(state, PROF_EH_FP, PROF_CPU_FP, &caller->fp))
         caller->fp = 0;
     caller->has_extra =
         extra != PROF_EH_NO_EXTRA && recover(state, PROF_EH_EXTRA, extra, &caller->extra);

@@ -33,6 +33,10 @@ typedef union prof_rule {
     };
 } prof_rule;
 
+/* The cache also holds these for a frame's word, under keys with a high bit set. */
+#define PROF_KEY_CALL (UINT64_C(1) << 63)
+#define PROF_KEY_FOLLOWED (UINT64_C(1) << 62)
+
 /* The registers of one frame. */
 typedef struct prof_native_frame {
     uintptr_t pc, sp, fp;
@@ -64,6 +68,9 @@ static inline bool prof_rule_is_verified(const prof_unwinder *unwinder, prof_rul
 }
 
 prof_rule prof_rule_for(prof_unwinder *unwinder, uintptr_t address);
+
+/* A rule from the code itself, on x86-64. It may be wrong, so check the caller that it gives. */
+prof_rule prof_rule_by_following(uint32_t module, const prof_native_frame *frame);
 
 /* The function around an address in a module, and the row for that address. */
 bool prof_row_for(const prof_unwinder *unwinder, uint32_t module, uintptr_t address,

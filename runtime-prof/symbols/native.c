@@ -167,6 +167,11 @@ static uint32_t keep_name(char *name) {
     return prof_table_add(&names, name, strlen(name));
 }
 
+static bool starts_at(const module_names *known, uint64_t address, char *name) {
+    uint64_t start;
+    return prof_symbols_find(&known->symbols, address, &start, name) && start == address;
+}
+
 static void look_up(const prof_module *module, module_names *known, uintptr_t address,
                     frame_name *found) {
     char name[PROF_SYMBOL_NAME_SIZE];
@@ -174,11 +179,11 @@ static void look_up(const prof_module *module, module_names *known, uintptr_t ad
     found->unnamed = false;
     if (!prof_symbols_find(&known->symbols, in_file, &found->start, name) &&
         !find_stub(module, known, in_file, &found->start, name)) {
-        /* Assembly often gives its symbols no size. */
-        uint64_t start = function_start(module, known, address) - module->bias;
-        found->unnamed = !prof_symbols_find(&known->symbols, start, &found->start, name) ||
-                         found->start != start;
-        found->start = start;
+        /* Assembly often gives its symbols no size, and a signal trampoline's
+         * entry in the table starts a byte early. */
+        found->start = function_start(module, known, address) - module->bias;
+        found->unnamed = !starts_at(known, found->start, name) &&
+                         !(found->start < in_file && starts_at(known, found->start + 1, name));
     }
     if (found->unnamed) {
         const char *slash = strrchr(known->path, '/');

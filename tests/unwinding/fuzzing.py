@@ -1,0 +1,66 @@
+"""The parsers survive a short seeded pass of libFuzzer, from seeds made here.
+
+For a long run, set FUZZ_SECONDS; each target then runs for that long.
+"""
+
+import os
+import pathlib
+
+import support
+
+HERE = pathlib.Path(__file__).resolve().parent
+LIBRARY = support.SOURCE / "runtime-prof"
+PERF_MAP = b"1000 40 first\r\n0x1020 0X100 JS:*second file.js:1\n\n1000 8 third\nbad\n2000 10 half"
+
+
+class Fuzzing(support.TestCase):
+    def library(self, *flags):
+        """A small shared library with symbols, a PLT and expressions in its unwind table."""
+        path = self.folder / "seed.so"
+        support.run("gcc", "-O2", "-shared", "-fPIC", "-nostartfiles", "-Wl,-z,noseparate-code",
+                    "-Wl,-z,norelro", "-Wl,--build-id", *flags, HERE / "workload.c", "-o", path)
+        return path
+
+    def fuzz(self, target, sources, seeds):
+        clang = support.require("clang")
+        runtime = support.run(clang, "-print-runtime-dir").stdout.strip()
+        if not list(pathlib.Path(runtime).glob("*fuzzer*")):
+            support.missing("libFuzzer")
+        program = self.folder / target
+        support.run(clang, "-D_GNU_SOURCE", f"-I{LIBRARY}", "-fsanitize=fuzzer,address,undefined",
+                    "-fno-sanitize-recover=all", "-ffunction-sections", "-Wl,--gc-sections",
+                    HERE / f"{target}.c", *(LIBRARY / f"{name}.c" for name in sources.split()),
+                    "-o", program)
+        (self.folder / "corpus").mkdir()
+        for number, seed in enumerate(seeds):
+            self.write(f"corpus/{number}", seed)
+        seconds = int(os.environ.get("FUZZ_SECONDS", 0))
+        length = f"-max_total_time={seconds}" if seconds else "-runs=1500"
+        result = support.run(program, "-seed=1", length, "-malloc_limit_mb=64", "-timeout=60",
+                             "-verbosity=0", "-print_final_stats=1",
+                             f"-artifact_prefix={support.BUILD}/{target}-", self.folder / "corpus",
+                             timeout=seconds + support.PATIENCE)
+        print(result.stderr)
+        self.assertRegex(result.stderr, r"new_units_added: +[1-9]")
+
+    def test_elf(self):
+        seeds = [self.library(f"-Wl,--hash-style={style}").read_bytes()
+                 for style in ("gnu", "sysv")]
+        self.fuzz("fuzz_elf", "symbols/symbol_table symbols/stubs symbols/module_file os/elf_file "
+                  "os/cpu os/memory capture/modules capture/cursor capture/eh_frame base/vector",
+                  seeds)
+
+    def test_eh_frame(self):
+        support.run("objcopy", "-O", "binary", "-j", ".eh_frame_hdr", "-j", ".eh_frame",
+                    self.library(), self.folder / "table")
+        self.fuzz("fuzz_eh_frame", "capture/eh_frame capture/expression capture/cursor os/memory",
+                  [(self.folder / "table").read_bytes()])
+
+    def test_perf_map(self):
+        self.fuzz("fuzz_perf_map", "symbols/perf_map symbols/ranges profile/profile base/vector "
+                  "base/table base/arena base/error",
+                  [PERF_MAP, b"\xef\xbb\xbfffffffffffffff00 ff " + b"x" * 1200 + b"\n"])
+
+
+if __name__ == "__main__":
+    support.main()
