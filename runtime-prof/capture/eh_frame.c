@@ -226,8 +226,6 @@ static prof_eh_rule read_rule(interpreter *state, uint8_t operation, unsigned co
 static void set_rule(interpreter *state, uint8_t operation, uint64_t number) {
     unsigned column = column_of(state, number);
     prof_eh_rule rule = read_rule(state, operation, column);
-    if (rule.how == PROF_EH_AT_OFFSET && rule.value < state->row->lowest)
-        state->row->lowest = rule.value;
     if (column < PROF_EH_COLUMNS)
         state->row->rules[column] = rule;
 }

@@ -48,7 +48,6 @@ enum { PROF_EH_NO_EXTRA = 255 };
 typedef struct prof_eh_row {
     prof_eh_rule rules[PROF_EH_COLUMNS];
     uint32_t framed_at; /* how far into the function the CFA came to depend on fp */
-    int32_t lowest;     /* the lowest offset from the CFA at which any register is saved */
 } prof_eh_row;
 
 /* Reads the .eh_frame_hdr at the cursor, and sets all but low and high.

@@ -130,9 +130,9 @@ static bool follow_path(search *state, prof_cursor *cursor, path *now, unsigned 
         uintptr_t target = cursor->at + (uintptr_t)instruction.amount;
         if (effect == PROF_EFFECT_STOP || effect == PROF_EFFECT_RETURN)
             return effect == PROF_EFFECT_RETURN;
-        /* After an epilogue it is a tail call; otherwise it is more likely a switch. */
-        if (effect == PROF_EFFECT_JUMP_AWAY)
-            return has_just_dropped || instruction.amount;
+        /* After an epilogue it is a tail call. Otherwise it is a switch, and a case comes next. */
+        if (effect == PROF_EFFECT_JUMP_AWAY && (has_just_dropped || instruction.amount))
+            return true;
         if (effect == PROF_EFFECT_JUMP && !is_new(state, target))
             return false;
         if (effect == PROF_EFFECT_JUMP)
@@ -175,8 +175,8 @@ __attribute__((noinline)) static prof_rule follow(const prof_module *module, uin
 }
 
 prof_rule prof_rule_by_following(uint32_t module, const prof_native_frame *frame) {
-    uint64_t key = PROF_KEY_FOLLOWED | (uint64_t)module << PROF_ADDRESS_BITS |
-                   prof_native_address(frame);
+    uint64_t key =
+        PROF_KEY_FOLLOWED | (uint64_t)module << PROF_ADDRESS_BITS | prof_native_address(frame);
     uint32_t place;
     prof_rule rule;
     if (!prof_cache_find(key, &place, &rule.bits)) {

@@ -46,6 +46,7 @@ typedef struct parts {
     uint8_t selector, operand; /* ModRM's reg, without REX.R, and r/m, with REX.B */
     bool is_direct;            /* the operand is a register */
     bool is_based;             /* it is memory at that register plus the displacement */
+    bool is_relative;          /* it is memory at a distance from pc */
     int32_t displacement, immediate;
 } parts;
 
@@ -59,6 +60,7 @@ static void read_modrm(prof_cursor *cursor, parts *seen) {
     seen->selector = modrm >> 3 & 7;
     seen->operand = (uint8_t)((last & 7) | (seen->rex & REX_B) << 3);
     seen->is_direct = mode == 3;
+    seen->is_relative = has_no_base && !has_sib;
     seen->is_based = mode != 3 && !has_no_base && (!has_sib || (last >> 3 & 7) == NO_INDEX);
     if (mode == 1 || mode == 2 || has_no_base)
         seen->displacement = (int32_t)prof_cursor_signed(cursor, mode == 1 ? 1 : 4);
@@ -148,7 +150,7 @@ static prof_instruction classify(const parts *seen) {
     if (opcode == 0xe8 || group == CALLS)
         return make(PROF_EFFECT_CALL, 0);
     if (group == JUMPS)
-        return make(PROF_EFFECT_JUMP_AWAY, !seen->is_direct && !seen->is_based);
+        return make(PROF_EFFECT_JUMP_AWAY, seen->is_relative);
     if (opcode == 0xc2 || opcode == 0xc3 || opcode == 0xc9)
         return make(opcode == 0xc9 ? PROF_EFFECT_LEAVE : PROF_EFFECT_RETURN, 0);
     if ((opcode & 0xf7) == 0x55 && !(seen->rex & REX_B))

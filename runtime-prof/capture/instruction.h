@@ -11,7 +11,7 @@ typedef enum prof_effect {
     PROF_EFFECT_RETURN,
     PROF_EFFECT_JUMP,      /* by amount */
     PROF_EFFECT_BRANCH,    /* likewise, perhaps */
-    PROF_EFFECT_JUMP_AWAY, /* to an address in a register or in memory */
+    PROF_EFFECT_JUMP_AWAY, /* to a computed address; amount is 1 if as a PLT entry does */
     PROF_EFFECT_ADD_TO_SP,
     PROF_EFFECT_SP_FROM_FP, /* plus amount */
     PROF_EFFECT_LOSE_SP,

@@ -158,7 +158,10 @@ static bool take_frame(walk *state, prof_unwind_end *end) {
         address = frame->pc;
     bool is_root = rule.kind == PROF_RULE_ROOT || rule.kind == PROF_RULE_FIBER_ROOT;
     bool stepped = !is_root && step(state, rule);
-    store(state, rule.module, address, rule.kind == PROF_RULE_SIGNAL ? sp : frame->sp);
+    /* A word that leads nowhere and follows no call was never a caller. */
+    if (stepped || rule.kind != PROF_RULE_NONE || !frame->after_call ||
+        prof_is_return_address(&state->unwinder, frame->pc))
+        store(state, rule.module, address, rule.kind == PROF_RULE_SIGNAL ? sp : frame->sp);
     if (!stepped)
         *end = is_root ? PROF_UNWIND_ROOT : why_stopped(state, rule);
     return stepped;

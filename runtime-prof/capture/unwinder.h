@@ -1,5 +1,6 @@
 /* What the unwinder's files share: unwind.c walks, rules.c says what is known
- * of an address, step.c follows a table, and guess.c does without. Async-signal-safe. */
+ * of an address, step.c follows a table, and guess.c, follow.c and recover.c do without.
+ * Async-signal-safe. */
 #ifndef PROF_CAPTURE_UNWINDER_H
 #define PROF_CAPTURE_UNWINDER_H
 
@@ -36,6 +37,7 @@ typedef union prof_rule {
 /* The cache also holds these for a frame's word, under keys with a high bit set. */
 #define PROF_KEY_CALL (UINT64_C(1) << 63)
 #define PROF_KEY_FOLLOWED (UINT64_C(1) << 62)
+#define PROF_KEY_FRAME_SIZE (UINT64_C(3) << 62)
 
 /* The registers of one frame. */
 typedef struct prof_native_frame {
@@ -79,6 +81,12 @@ bool prof_row_for(const prof_unwinder *unwinder, uint32_t module, uintptr_t addr
 /* The call before a return address; a target is followed through the PLT. Gives
  * PROF_CALL_DIRECT, PROF_CALL_INDIRECT or PROF_CALL_NONE. */
 prof_call prof_call_before(prof_unwinder *unwinder, uintptr_t return_address, uintptr_t *target);
+
+/* Whether a function could return there. */
+bool prof_is_return_address(prof_unwinder *unwinder, uintptr_t address);
+
+/* Whether a frame in code with a table is a root, or leads on to a plausible caller. */
+bool prof_leads_on(prof_unwinder *unwinder, prof_native_frame frame);
 
 bool prof_frame_register(prof_unwinder *unwinder, const prof_native_frame *frame, unsigned number,
                          uintptr_t *value);

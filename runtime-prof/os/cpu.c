@@ -11,7 +11,7 @@ static int32_t word_at(const uint8_t *code) {
 
 #if defined(__x86_64__)
 
-enum { CALL = 0xe8, GROUP = 0xff, CALL_RIP = 0x15, JUMP_RIP = 0x25, BOUND = 0xf2, WIDE = 0x48 };
+enum { CALL = 0xe8, GROUP = 0xff, CALL_RIP = 0x15, JUMP_RIP = 0x25, BOUND = 0xf2 };
 static const int32_t branch_target = (int32_t)0xfa1e0ff3; /* endbr64 */
 
 /* The length of an indirect call, by its ModRM and SIB bytes, or 0 if it is none. */
@@ -59,30 +59,6 @@ bool prof_cpu_is_frame_edge(const uint8_t code[PROF_CPU_CODE_SIZE]) {
            word_at(code) == branch_target;
 }
 
-/* The amount of a "sub $N, %rsp" or an "add $-N, %rsp", or 0. */
-static int64_t lowering(const uint8_t *code) {
-    enum { SHORT = 0x83, LONG = 0x81, SUBTRACT = 0xec, ADD = 0xc4 };
-    if (code[0] != WIDE || (code[1] != SHORT && code[1] != LONG))
-        return 0;
-    int64_t amount = code[1] == SHORT ? (int8_t)code[3] : word_at(code + 3);
-    if (code[2] == ADD)
-        return -amount;
-    return code[2] == SUBTRACT ? amount : 0;
-}
-
-size_t prof_cpu_reserved(const uint8_t code[PROF_CPU_PROLOGUE_SIZE]) {
-    enum { LONGEST = 7, PROBED_PAGE = 4096 };
-    size_t reserved = 0;
-    for (size_t at = 0; at + LONGEST <= PROF_CPU_PROLOGUE_SIZE; at++) {
-        int64_t amount = lowering(code + at);
-        reserved += amount > 0 ? (size_t)amount : 0;
-        /* Stack clash protection reserves a page at a time. */
-        if (amount != 0 && amount != PROBED_PAGE)
-            break;
-    }
-    return reserved;
-}
-
 #else
 
 static bool matches(const uint8_t *code, uint32_t mask, uint32_t pattern) {
@@ -125,21 +101,14 @@ bool prof_cpu_is_sigreturn(const uint8_t code[PROF_CPU_CODE_SIZE]) {
 bool prof_cpu_is_frame_edge(const uint8_t code[PROF_CPU_CODE_SIZE]) {
     return matches(code, 0xfe407fff, 0xa8007bfd) || /* stp x29, x30, [sp...] */
            matches(code, 0xffc003ff, 0x910003fd) || /* add x29, sp, N */
+           matches(code, 0x9f00001f, 0x90000010) || /* the PLT: adrp x16 */
+           matches(code, 0xffc003ff, 0xf9400211) || /* ldr x17, [x16, N] */
+           matches(code, 0xffc003ff, 0x91000210) || /* add x16, x16, N */
+           matches(code, UINT32_MAX, 0xd61f0220) || /* br x17 */
+           matches(code, 0xffffff3f, 0xd503241f) || /* bti */
            matches(code, UINT32_MAX, 0xd503233f) || /* paciasp */
            matches(code, UINT32_MAX, 0xd50323bf) || /* autiasp */
            matches(code, 0xfffff000, 0xd65f0000);   /* ret */
-}
-
-size_t prof_cpu_reserved(const uint8_t code[PROF_CPU_PROLOGUE_SIZE]) {
-    size_t reserved = 0;
-    for (size_t at = 0; at < PROF_CPU_PROLOGUE_SIZE; at += 4) {
-        uint32_t word = (uint32_t)word_at(code + at);
-        if (matches(code + at, 0xff8003ff, 0xd10003ff)) /* sub sp, sp, N {, lsl 12} */
-            reserved += (size_t)(word >> 10 & 0xfff) << (word >> 22 & 1 ? 12 : 0);
-        else if (reserved)
-            break;
-    }
-    return reserved;
 }
 
 #endif

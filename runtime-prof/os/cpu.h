@@ -87,7 +87,7 @@ static inline uintptr_t prof_cpu_first_return(const ucontext_t *context) {
 #endif
 
 /* The functions below look at copies of code, of these sizes. */
-enum { PROF_CPU_CALL_SIZE = 8, PROF_CPU_CODE_SIZE = 16, PROF_CPU_PROLOGUE_SIZE = 128 };
+enum { PROF_CPU_CALL_SIZE = 8, PROF_CPU_CODE_SIZE = 16 };
 
 typedef enum prof_call {
     PROF_CALL_NONE,
@@ -109,8 +109,5 @@ enum { PROF_CPU_SIGRETURN_CALL = PROF_CPU_HAS_LINK ? 4 : 7 };
 
 /* Whether the code is about to build a frame record or to return, and so has none. */
 bool prof_cpu_is_frame_edge(const uint8_t code[PROF_CPU_CODE_SIZE]);
-
-/* The bytes that a prologue reserves, given its code from where it has set the frame pointer. */
-size_t prof_cpu_reserved(const uint8_t code[PROF_CPU_PROLOGUE_SIZE]);
 
 #endif

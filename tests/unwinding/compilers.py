@@ -38,13 +38,16 @@ class Compilers(support.TestCase):
                     *(["-lstdc++"] if "throwing.cc" in sources else []), "-o", program)
         return program
 
-    def check_steps(self, *command, least=5000, unreferenced=0.01, cut_short=0.0):
+    def check_steps(self, *command, least=5000, unreferenced=0.01, both_cut=0.0, cut_short=0.0):
+        """The limits are shares of the steps: where the reference is at a loss, where we are too,
+        and where we alone end early, with a mark."""
         output = support.run(*command).stdout
         counts = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", output)}
         print(counts)
         self.assertGreaterEqual(counts["steps"], least, output)
         self.assertEqual(counts["wrong"], 0, output)
         self.assertLessEqual(counts["cut_short"], cut_short * counts["steps"], output)
+        self.assertLessEqual(counts["both_cut"], both_cut * counts["steps"], output)
         self.assertLessEqual(counts["unreferenced"], unreferenced * counts["steps"], output)
 
     def setUp(self):
@@ -58,7 +61,8 @@ class Compilers(support.TestCase):
                 with self.subTest(compiler=compiler, level=level):
                     exceptions = ["throwing.cc"] if level == "-O3" else []
                     self.check_steps(self.build(["gcc"], [compiler, level, "-Wl,-z,lazy"],
-                                                "stepping.c", "workload.c", *exceptions))
+                                                "stepping.c", "workload.c", *exceptions),
+                                     both_cut=0.005 if exceptions else 0)
 
     def test_a_blocked_thread_has_its_callers_with_frame_pointers(self):
         for compiler in ["gcc", "-O0"], ["gcc", "-O2", "-fstack-clash-protection"], ["clang", "-O2"]:
@@ -93,8 +97,9 @@ class Compilers(support.TestCase):
             support.run(*QEMU, self.build(ARM64, ARM64 + ["-O2"], source))
         program = self.build(ARM64, ARM64 + ["-O2"], "stepping.c", "workload.c", "throwing.cc")
         # qemu delivers signals between blocks, so each instruction must be one.
-        self.check_steps("env", "QEMU_SINGLESTEP=1", "QEMU_ONE_INSN_PER_TB=1", *QEMU, program,
-                         os.environ.get("ARM64_STOPS", 300), least=300, unreferenced=0.5)
+        self.check_steps("env", "QEMU_SINGLESTEP=1", "QEMU_ONE_INSN_PER_TB=1", *QEMU,
+                         "-E", "LD_BIND_NOW=1", program, os.environ.get("ARM64_STOPS", 300),
+                         least=300, unreferenced=0.3, both_cut=0.1)
 
 
 if __name__ == "__main__":

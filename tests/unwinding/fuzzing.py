@@ -5,6 +5,7 @@ For a long run, set FUZZ_SECONDS; each target then runs for that long.
 
 import os
 import pathlib
+import re
 
 import support
 
@@ -40,7 +41,7 @@ class Fuzzing(support.TestCase):
                              "-verbosity=0", "-print_final_stats=1",
                              f"-artifact_prefix={support.BUILD}/{target}-", self.folder / "corpus",
                              timeout=seconds + support.PATIENCE)
-        print(result.stderr)
+        print(*re.findall("stat::.*", result.stderr), sep="\n")
         self.assertRegex(result.stderr, r"new_units_added: +[1-9]")
 
     def test_elf(self):

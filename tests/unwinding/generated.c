@@ -139,8 +139,8 @@ static void random_changes_agree_with_a_plain_model(void) {
     }
     for (int i = 1; i < CHANGES; i++) {
         for (int address = i % 7; address < SPACE; address += 7)
-            wrong += strtol(name_at(BASE + address, times[i]), NULL, 10) !=
-                     history[i][address].number;
+            wrong +=
+                strtol(name_at(BASE + address, times[i]), NULL, 10) != history[i][address].number;
         if (i % 100 == 0)
             prof_generated_forget(times[i]);
     }
@@ -261,7 +261,8 @@ static void a_foreign_unreadable_or_huge_map_is_reported(void) {
 static void add_unnamed(uint32_t process, uintptr_t address) {
     uint32_t location = prof_generated_unnamed(profile, address);
     prof_sample sample = {.stack = prof_add_stack(profile, &location, 1),
-                          .context = prof_add_context(profile, &(prof_context){.process = process})};
+                          .context =
+                              prof_add_context(profile, &(prof_context){.process = process})};
     prof_add_sample(profile, &sample, &(prof_amount){1, 1, 1});
 }
 

@@ -12,7 +12,7 @@
 #include <sys/time.h>
 #include <unwind.h>
 
-enum { DEPTH = 128, MOST_SHOWN = 12 };
+enum { DEPTH = 128, MOST_SHOWN = 16 };
 
 void prepare_workload(void);
 void workload(void);
@@ -24,7 +24,7 @@ typedef struct stack {
     bool is_whole;
 } stack;
 
-static volatile long steps, unreferenced, cut_short, wrong;
+static volatile long steps, unreferenced, both_cut, cut_short, wrong;
 static long stops; /* how many the timer makes */
 static stack shown[MOST_SHOWN][2];
 static uintptr_t interrupted;
@@ -68,9 +68,7 @@ enum { HAS_LIBGCC = 0 };
 
 /* The return addresses that the steps have pushed, and under them the first stack's. */
 static void take_reference(const prof_registers *registers, const stack *ours, stack *reference) {
-    static struct {
-        uintptr_t slot, address;
-    } calls[DEPTH];
+    static struct { uintptr_t slot, address; } calls[DEPTH];
     static size_t depth;
     static prof_registers last;
     uintptr_t top = *(uintptr_t *)registers->sp;
@@ -109,14 +107,13 @@ static void judge(const stack *ours, const stack *reference) {
     while (same < ours->count && same < reference->count &&
            PROF_FRAME_ADDRESS(ours->frames[same]) == reference->frames[same])
         same++;
-    if (!reference->is_whole || is_known_flaw(ours, reference)) {
-        unreferenced++;
- cut_short += !ours->is_whole;
-    } else if (same < ours->count || same < reference->count || !ours->is_whole) {
+    bool has_reference = reference->is_whole && !is_known_flaw(ours, reference);
+    unreferenced += !has_reference;
+    if (!ours->is_whole || (has_reference && (same < ours->count || same < reference->count))) {
         static uint32_t count;
-        bool is_honest = same == ours->count && !ours->is_whole;
-        *(is_honest ? &cut_short : &wrong) += 1;
-        if (count < MOST_SHOWN && (!is_honest || getenv("SHOW_CUT"))) {
+        bool is_honest = !has_reference || (same == ours->count && !ours->is_whole);
+        *(!has_reference ? &both_cut : is_honest ? &cut_short : &wrong) += 1;
+        if (count < MOST_SHOWN && has_reference) {
             shown[count][0] = *ours;
             shown[count++][1] = *reference;
         }
@@ -200,13 +197,13 @@ int main(int count, char **words) {
     prof_profile *profile = prof_profile_new();
     if (!profile || prof_unwind_prepare() != 0)
         return 2;
-    
+
     stops = count > 1 ? strtol(words[1], NULL, 10) : 0;
-sigaction(STEP_SIGNAL, &action, NULL);
+    sigaction(STEP_SIGNAL, &action, NULL);
     prepare_workload();
     step_through_workload();
-    printf("steps=%ld unreferenced=%ld cut_short=%ld wrong=%ld\n", steps, unreferenced, cut_short,
-           wrong);
+    printf("steps=%ld unreferenced=%ld both_cut=%ld cut_short=%ld wrong=%ld\n", steps, unreferenced,
+           both_cut, cut_short, wrong);
     for (size_t i = 0; i < MOST_SHOWN && shown[i][0].count; i++) {
         show(profile, "ours     ", &shown[i][0]);
         show(profile, "reference", &shown[i][1]);

@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 /* The stated need is that of the library as make builds it: optimised, with no sanitizer. */
-#if defined(PACKAGE) && defined(__GLIBC__) && defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#if defined(PACKAGE) && defined(__GLIBC__) && defined(__OPTIMIZE__) &&                             \
+    !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 #define MEASURES_STACK
 #endif
 
@@ -224,8 +225,14 @@ static void a_walk_hands_over_and_goes_on(void) {
 
 static uintptr_t garbage(uint64_t *seed, const char *stack) {
     uint64_t number = prof_random(seed);
-    uintptr_t places[] = {(uintptr_t)stack, (uintptr_t)stack + STACK_SIZE, (uintptr_t)&number,
-                          (uintptr_t)outer, (uintptr_t)qsort, (uintptr_t)printf, 0, number};
+    uintptr_t places[] = {(uintptr_t)stack,
+                          (uintptr_t)stack + STACK_SIZE,
+                          (uintptr_t)&number,
+                          (uintptr_t)outer,
+                          (uintptr_t)qsort,
+                          (uintptr_t)printf,
+                          0,
+                          number};
     uintptr_t place = places[number % 8] + (number >> 8) % 8192 - 4096;
     return number >> 32 & 1 ? place & -8UL : place;
 }
@@ -263,8 +270,10 @@ static int status_when_filtered(bool (*function)(void), uint32_t call, bool but,
         uint16_t code;
         uint8_t if_true, if_false;
         uint32_t value;
-    } filter[] = {
-        {LOAD, 0, 0, 0}, {IF_EQUAL, but, !but, call}, {RETURN, 0, 0, action}, {RETURN, 0, 0, ALLOW}};
+    } filter[] = {{LOAD, 0, 0, 0},
+                  {IF_EQUAL, but, !but, call},
+                  {RETURN, 0, 0, action},
+                  {RETURN, 0, 0, ALLOW}};
     struct {
         uint16_t count;
         void *filter;
