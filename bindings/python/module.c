@@ -199,8 +199,16 @@ static PyObject *profile_text(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 /* ---- Loading ---- */
 
+static void stop_sampling(void) {
+    prof_command("stop", NULL, NULL);
+}
+
 static PyObject *on_exit_of_python(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) {
     walker_expect_finalization();
+    /* After this exception Python ends by SIGINT, so exit() will not write the profile. */
+    PyObject *unhandled = PySys_GetObject("last_value");
+    if (unhandled && PyErr_GivenExceptionMatches(unhandled, PyExc_KeyboardInterrupt))
+        Py_AtExit(stop_sampling);
     Py_RETURN_NONE;
 }
 
