@@ -6,7 +6,7 @@
 (defvar *sample-interval* 0.01
   "The default number of seconds between samples of time.")
 
-(defvar *alloc-interval* 4
+(defvar *alloc-interval* 1
   "The default mean number of allocation regions, of 32 KiB each, between samples.")
 
 (declaim (type (or null sb-int:index) *max-samples*))
@@ -34,9 +34,12 @@
      (fail "runtime-prof: the option :~A must be of type ~S, not ~S" ',variable ',type ,variable)))
 
 (defmacro with-control (&body body)
+  "Evaluates BODY in one thread at a time, and keeps it out of the profile."
   `(sb-thread:with-recursive-lock (*control-lock*)
      (attach)
-     ,@body))
+     (unwind-protect (progn (in-library (call-c "prof_lisp_begin_control" void))
+                            ,@body)
+       (sb-sys:without-gcing (call-c "prof_lisp_end_control" void)))))
 
 (declaim (ftype (function (list list) (values list &optional)) other-options))
 (defun other-options (options known)
@@ -54,13 +57,12 @@
 (defun begin-run ()
   "What Lisp does for a run, whoever starts it."
   (setf *samples* nil)
-  (call-c "prof_lisp_register_thread" void)
   (note-threads)
   (start-counting))
 
 (defun end-run ()
   (stop-counting)
-  (stop-namer)
+  (stop-courier)
   (name-frames)
   (note-threads)
   (setf *samples* (and (profile-p) (take-snapshot *run-threads*)))
@@ -69,6 +71,7 @@
 (defun stop-profiling ()
   "Stops profiling, if it is running, and keeps the samples for REPORT."
   (with-control
+    (report-calls)
     (unwind-protect (run "stop")
       (end-run)))
   (values))
@@ -90,7 +93,7 @@
                            (run text)
                            (setf started t))
       (unless started (end-run))))
-  (when may-write-files-p (start-namer))
+  (when may-write-files-p (start-courier))
   (values))
 
 (declaim (ftype (function (t) (values t &optional)) threads-option))
@@ -203,7 +206,7 @@ Any other keyword, such as :MODE or :FOCUS, is an option of the dump command."
   "Calls FUNCTION once, or in a LOOP until the samples are taken or a call adds none."
   (let ((taken 0))
     (loop (let* ((values (multiple-value-list (funcall function)))
-                 (before (shiftf taken (with-sampling (nil) (samples-taken)))))
+                 (before (shiftf taken (with-control (samples-taken)))))
             (when show-progress
               (format t "~&~D~@[ of ~D~] samples taken~%" taken max-samples)
               (force-output))
@@ -255,11 +258,11 @@ The other options are those of START-PROFILING."
 OPTIONS are more of its options, as in (COMMAND \"start\" :MODE '(:CPU :ALLOC) :ROTATE \"60s\")."
   (with-control
     (let ((was-running (running-p)))
-      (when was-running (start-namer))
-      (name-frames)
+      (when was-running (start-courier))
+      (deliver)
       (unwind-protect (decode (run (command-text text options)))
         (cond ((not (running-p)) (end-run))
-              ((not was-running) (begin-run) (start-namer)))))))
+              ((not was-running) (begin-run) (start-courier)))))))
 
 ;;; The life of the process.
 
@@ -270,7 +273,7 @@ OPTIONS are more of its options, as in (COMMAND \"start\" :MODE '(:CPU :ALLOC) :
   (with-control
     (when (running-p)
       (begin-run)
-      (start-namer)))
+      (start-courier)))
   (values))
 
 (defun before-save ()
@@ -293,8 +296,8 @@ OPTIONS are more of its options, as in (COMMAND \"start\" :MODE '(:CPU :ALLOC) :
   (when *attached*
     (when (running-p)
       (stop-sampling))
-    (stop-namer)
-    (name-frames))
+    (stop-courier)
+    (deliver))
   (values))
 
 (pushnew 'before-save sb-ext:*save-hooks*)

@@ -15,6 +15,7 @@
                (:file "runtime")
                (:file "names")
                (:file "call-counts")
+               (:file "courier")
                (:file "threads")
                (:file "traces")
                (:file "interface")))

@@ -148,6 +148,11 @@ class Modes(LispTest):
             self.assertAlmostEqual(self_weight(stacks, function), expected,
                                    delta=5 * (expected * interval) ** 0.5, msg=function)
 
+    def test_a_short_run_counts_from_its_first_byte(self):
+        stacks = stacks_of(self.lisp("(with-profiling (:mode :alloc :alloc-interval 1/256)"
+                                     "  (beside-large) (beside-large))", "(folded)"))
+        self.assertEqual(self_weight(stacks, "BESIDE-LARGE"), 8192)
+
     def test_modes_run_together_and_labels_nest(self):
         self.lisp("""(sampled (1 :mode '(:cpu :alloc :time))
                        (with-labels (:tenant "a, \\"b\\"" :request 7)
@@ -266,6 +271,19 @@ class Interface(LispTest):
         counted, uncounted = re.findall(r".* HEAVY.*", output)
         self.assertRegex(counted, r" 777 +HEAVY")
         self.assertNotRegex(uncounted, r" \d+ +HEAVY")
+
+    def test_counting_spans_threads_and_spares_redefinitions_and_generic_functions(self):
+        output = self.lisp("(defgeneric shape (x))", "(profile-call-counts 'heavy 'tiny 'shape)", """
+            (with-profiling (:sample-interval 0.0002)
+              (mapc #'sb-thread:join-thread
+                    (loop repeat 2 collect (sb-thread:make-thread
+                                            (lambda () (dotimes (i 50000) (heavy 1))))))
+              (heavy 20000000)
+              (eval '(defmethod shape ((x integer)) :round))
+              (setf (fdefinition 'tiny) (constantly :new)))""",
+                           "(report :type :flat)", "(print (list (shape 1) (tiny 1)))")
+        self.assertRegex(output, r" 100001 +HEAVY")
+        self.assertIn("(:ROUND :NEW)", output)
 
     def test_a_report_is_sorted_and_cut_as_asked(self):
         def rows(options):

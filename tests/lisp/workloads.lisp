@@ -30,7 +30,7 @@
   "Repeats BODY until it has the SAMPLES."
   `(handler-bind ((warning #'muffle-warning))
      (runtime-prof:with-profiling (,@options :sample-interval 0.0002)
-       (loop ,@body (when (>= (runtime-prof:with-sampling (nil) (taken)) ,samples) (return))))))
+       (loop ,@body (when (>= (taken) ,samples) (return))))))
 
 (defun folded (&rest options)
   (apply #'runtime-prof:report :type :folded options))

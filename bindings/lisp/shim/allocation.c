@@ -28,6 +28,7 @@ typedef struct countdown {
 } countdown;
 
 static LISP_THREAD_LOCAL countdown conses, others;
+LISP_THREAD_LOCAL bool lisp_reporting_allocation;
 
 /* Takes off what compiled code allocated since our last turn. If a collection has
  * replaced the region that is unknown; but the gaps are memoryless, so the old one serves. */
@@ -60,6 +61,14 @@ static bool stack_is_nearly_full(void) {
     return sp - current_thread[lisp.stack_start_slot] < STACK_RESERVE;
 }
 
+/* Passing the thread's whole gap makes this object the sample. Returns a fresh gap. */
+static size_t sample(size_t size) {
+    lisp_reporting_allocation = true;
+    size_t gap = prof_allocation(NULL, size, prof_allocation(NULL, 0, 0, 0), 0);
+    lisp_reporting_allocation = false;
+    return gap;
+}
+
 static uintptr_t allocate(int hook, uintptr_t first, uintptr_t second, uintptr_t third) {
     countdown *next = hook == LISP_ALLOC ? &others : &conses;
     if (!(prof_sampling_modes() & PROF_ALLOC) || stack_is_nearly_full()) {
@@ -74,16 +83,27 @@ static uintptr_t allocate(int hook, uintptr_t first, uintptr_t second, uintptr_t
         return object;
 
     lisp_declare_stack();
-    size_t thread_gap = prof_allocation(NULL, 0, 0, 0);
     if (!next->running)
-        next->gap = thread_gap;
+        next->gap = prof_allocation(NULL, 0, 0, 0);
     next->running = true;
     size_t size = hook == LISP_ALLOC || hook == LISP_ALLOC_LIST ? first : list_size(object);
-    /* Passing the thread's whole gap makes this object the sample, and draws a fresh one. */
-    next->gap = size > next->gap ? prof_allocation(NULL, size, thread_gap, 0) : next->gap - size;
+    next->gap = size > next->gap ? sample(size) : next->gap - size;
     shorten(now, next->gap);
     next->left_as = *now;
     return object;
+}
+
+static void end_region(countdown *next, size_t slot) {
+    if (!(prof_sampling_modes() & PROF_ALLOC))
+        next->running = false;
+    else if (!next->running)
+        shorten((region *)&current_thread[slot], 0);
+}
+
+/* Brings the thread's next allocations to us, so that a run counts from its first byte. */
+void lisp_end_regions(void) {
+    end_region(&conses, lisp.cons_region_slot);
+    end_region(&others, lisp.mixed_region_slot);
 }
 
 uintptr_t lisp_alloc_object(uintptr_t size, uintptr_t second, uintptr_t third) {

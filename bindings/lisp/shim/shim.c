@@ -79,10 +79,16 @@ PROF_API int prof_lisp_attach(const lisp_layout *layout) {
     return status;
 }
 
-/* Spares the calling thread its registration inside the allocator. */
-PROF_API void prof_lisp_register_thread(void) {
-    prof_thread_self();
+/* These two stand around Lisp's own work of starting, stopping and reporting. */
+PROF_API void prof_lisp_begin_control(void) {
     lisp_declare_stack();
+    prof_thread_pause();
+}
+
+/* Call it with collections inhibited. */
+PROF_API void prof_lisp_end_control(void) {
+    prof_thread_resume();
+    lisp_end_regions();
 }
 
 /* Switches sampling of the calling thread, and returns whether it was on. */

@@ -91,6 +91,8 @@ extern prof_name lisp_gc_name;
 prof_walk_result lisp_walk(prof_walk *walk, void *context, prof_place place);
 
 /* allocation.c */
+extern LISP_THREAD_LOCAL bool lisp_reporting_allocation;
+void lisp_end_regions(void);
 uintptr_t lisp_alloc_object(uintptr_t size, uintptr_t second, uintptr_t third);
 uintptr_t lisp_alloc_conses(uintptr_t size, uintptr_t second, uintptr_t third);
 uintptr_t lisp_make_list(uintptr_t first, uintptr_t second, uintptr_t third);

@@ -145,7 +145,7 @@ static prof_walk_result give_frames(cursor *at, prof_place place) {
     prof_walk *walk = at->walk;
     bool interrupted =
         place == PROF_IN_HANDLER && !prof_walk_value(walk, PROF_WALK_NATIVE_COUNT, 0);
-    bool hide_routine = place == PROF_IN_CALL;
+    bool hide_routine = place == PROF_IN_CALL && lisp_reporting_allocation;
     if (at->collecting)
         prof_walk_frame(walk, lisp_gc_name, 0, NULL);
     while (prof_walk_value(walk, PROF_WALK_HANDED_OVER, 0)) {
@@ -172,14 +172,15 @@ prof_walk_result lisp_walk(prof_walk *walk, void *context, prof_place place) {
     if (!prof_walk_value(walk, PROF_WALK_HANDED_OVER, 0))
         return PROF_WALK_DONE;
     /* A collection waits for this walk, so it must not stop this thread first. */
-    if (place == PROF_IN_CALL) {
+    bool stoppable = place == PROF_IN_CALL && !lisp_reporting_allocation;
+    if (stoppable) {
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, &before);
     }
     cursor at = {.walk = walk, .collecting = lisp_begin_reading()};
     prof_walk_result result = give_frames(&at, place);
     lisp_end_reading();
-    if (place == PROF_IN_CALL)
+    if (stoppable)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }
