@@ -30,7 +30,7 @@ class OutsideReaders(support.TestCase):
         self.example = self.write("example.pb.gz", generate("example"))
 
     def pprof(self, *arguments, path=None):
-        return support.run(support.require("go"), "tool", "pprof", "-symbolize=none", *arguments,
+        return support.run(support.require("go"), "tool", "pprof", "-symbolize=local", *arguments,
                            path or self.example, cwd=self.folder,
                            env={"HOME": self.folder}).stdout
 
@@ -96,12 +96,12 @@ class OutsideReaders(support.TestCase):
             drawn = support.run("perl", support.require(FLAMEGRAPH), input=folded)
             self.assertEqual(drawn.stderr, "")
             self.assertIn(f"all ({total} samples", drawn.stdout)
+        self.assertIn("worker_12 (30 samples", drawn.stdout)
 
     def test_gzip_unpacks_what_we_pack(self):
         dice = random.Random(1)
-        # Counts that double make a Huffman tree deeper than the format allows.
-        skewed = [byte for byte in range(24) for _ in range(int(1.6 ** byte))]
-        dice.shuffle(skewed)
+        # Uneven counts make the Huffman tree of code widths deeper than the format allows.
+        skewed = dice.choices(range(256), [1 / (1 + byte) ** 1.2 for byte in range(256)], k=400000)
         far = dice.randbytes(32767)
         for content in [b"", b"a", bytes(300000), dice.randbytes(70000), bytes(skewed), far * 5,
                         (far + b"12") * 3, b"".join(b"line %d\n" % n for n in range(30000))]:
