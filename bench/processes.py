@@ -40,8 +40,8 @@ def compare(ways: dict[str, list[str]], title: str, step: str) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        ways = {"unprofiled": [],
-                "rtprof run": [f"{sys.argv[1]}/rtprof", "run", "-o", f"{folder}/out.pb.gz"]}
+        ways: dict[str, list[str]] = {"unprofiled": []}
+        ways["rtprof run"] = [f"{sys.argv[1]}/rtprof", "run", "-o", f"{folder}/out.pb.gz"]
         peer = ctypes.util.find_library("profiler")
         if peer:
             ways["gperftools"] = ["env", f"LD_PRELOAD={peer}", f"CPUPROFILE={folder}/peer"]
@@ -49,8 +49,6 @@ def main() -> None:
             print("skipping gperftools: libprofiler is not installed")
         for title, step in SCRIPTS.items():
             compare(ways, title, step)
-        if peer:
-            print("gperftools does not profile a child that only forks.")
 
 
 if __name__ == "__main__":
