@@ -1,10 +1,11 @@
 # One make for the whole tree: each part adds to these lists in a file of its own.
 
 # Every object is position-independent and hides its symbols, so the same ones
-# make the static and the shared library.
+# make the static and the shared library. Calls avoid the PLT, whose first use
+# would enter the loader from the signal handler.
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/runtime-prof -I$(top_builddir)
 AM_CFLAGS = -std=c11 -Wall -Wextra -pthread -fPIC -fvisibility=hidden \
-	-fasynchronous-unwind-tables -ffunction-sections -fdata-sections
+	-fno-plt -fasynchronous-unwind-tables -ffunction-sections -fdata-sections
 AM_LDFLAGS = -pthread
 LDADD = libruntime-prof.a
 ARFLAGS = cr

@@ -32,6 +32,22 @@ static struct run {
     uint64_t paused_cpu; /* that has yet to be taken off the CPU used */
 } run;
 
+/* Naming reads files, where a cancelled thread would end with the lock held. */
+static int holders_cancel_state;
+
+static void take_lock(void) {
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    prof_lock_take(&lock);
+    holders_cancel_state = cancel_state;
+}
+
+static void release_lock(void) {
+    int cancel_state = holders_cancel_state;
+    prof_lock_release(&lock);
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
 /* ---- Draining ---- */
 
 static void drain_ring(prof_ring *ring) {
@@ -64,18 +80,18 @@ static void drain(void) {
 }
 
 static void drain_now(void) {
-    prof_lock_take(&lock);
+    take_lock();
     drain();
-    prof_lock_release(&lock);
+    release_lock();
 }
 
 static void take_both_locks(void) {
     prof_lock_take(&prof_wall_lock);
-    prof_lock_take(&lock);
+    take_lock();
 }
 
 static void release_both_locks(void) {
-    prof_lock_release(&lock);
+    release_lock();
     prof_lock_release(&prof_wall_lock);
 }
 
@@ -208,9 +224,9 @@ static void begin_run(void) {
 }
 
 void prof_collect_adopt(const prof_settings *settings) {
-    prof_lock_take(&lock);
+    take_lock();
     prof_plan = (prof_plan_state){.settings = *settings};
-    prof_lock_release(&lock);
+    release_lock();
 }
 
 int prof_collect_start(bool resume) {
@@ -228,9 +244,9 @@ int prof_collect_start(bool resume) {
 
 void prof_collect_halted(void) {
     uint64_t now = prof_now();
-    prof_lock_take(&lock);
+    take_lock();
     run.halted_at = now;
-    prof_lock_release(&lock);
+    release_lock();
 }
 
 void prof_collect_finish(void) {
@@ -280,9 +296,9 @@ static int await_late_names(prof_profile **profile) {
     _Atomic uint32_t never = 0;
     for (uint64_t end = prof_now() + LONGEST_PATIENCE;
          prof_late_worth_waiting(count) && prof_now() < end;) {
-        prof_lock_release(&lock);
+        release_lock();
         prof_futex_wait(&never, 0, prof_now() + 5 * PROF_MILLISECOND);
-        prof_lock_take(&lock);
+        take_lock();
     }
     prof_profile *named = copy_used(*profile, true, false);
     prof_profile_free(*profile);
@@ -321,7 +337,7 @@ static int take_profile(prof_profile **profile, bool cut, bool patient) {
         status = await_late_names(profile);
     if (!status)
         status = prof_generated_name_late(profile, getpid(), prof_plan.settings.perf_map);
-    prof_lock_release(&lock);
+    release_lock();
     if (status) {
         prof_profile_free(*profile);
         *profile = NULL;
@@ -357,21 +373,21 @@ int prof_collect_reset(void) {
 }
 
 void prof_collect_warn(const char *text) {
-    prof_lock_take(&lock);
+    take_lock();
     if (prof_store.profile)
         prof_add_warning(prof_store.profile, "%s", text);
-    prof_lock_release(&lock);
+    release_lock();
 }
 
 bool prof_collect_progress(uint64_t *samples, uint64_t *duration) {
-    prof_lock_take(&lock);
+    take_lock();
     drain();
     bool exists = prof_store.profile != NULL;
     *samples = prof_store.samples;
     for (prof_slot *slot = prof_slots(); run.running && slot; slot = slot->older)
         *samples += PROF_PEEK(slot->wall.idle_samples);
     *duration = run.duration + (run.running ? prof_now() - run.counted_until : 0);
-    prof_lock_release(&lock);
+    release_lock();
     return exists;
 }
 
@@ -382,17 +398,17 @@ int prof_runtime_resolve(prof_runtime *runtime, prof_resolver resolve, void *con
         return prof_fail(PROF_ERROR_ARGUMENT,
                          "prof_runtime_resolve needs a runtime and a resolver");
     prof_vector unnamed = {0};
-    prof_lock_take(&lock);
+    take_lock();
     drain();
     bool listed = prof_late_list(atomic_load(&runtime->serial), &unnamed);
-    prof_lock_release(&lock);
+    release_lock();
     for (size_t i = 0; i < unnamed.count; i++) {
         const prof_late_frame *frame = (prof_late_frame *)unnamed.items + i;
         uint32_t line = 0;
         prof_name name = resolve(context, frame->id, frame->position, &line);
-        prof_lock_take(&lock);
+        take_lock();
         prof_late_set(frame, name, line);
-        prof_lock_release(&lock);
+        release_lock();
     }
     prof_vector_free(&unnamed);
     return listed ? PROF_OK : prof_fail_memory();
@@ -401,12 +417,12 @@ int prof_runtime_resolve(prof_runtime *runtime, prof_resolver resolve, void *con
 void prof_runtime_resolver(prof_runtime *runtime, prof_resolver resolve, void *context) {
     if (!runtime)
         return;
-    prof_lock_take(&lock);
+    take_lock();
     drain();
     runtime->resolve = resolve;
     runtime->resolve_context = context;
     prof_table_free(&prof_store.places); /* another runtime may give the same ids next */
-    prof_lock_release(&lock);
+    release_lock();
 }
 
 /* ---- Fork ---- */

@@ -25,15 +25,32 @@ typedef struct prof_thread_notes {
     prof_sample wait;
     uint8_t wait_flags;
     prof_record *waiting_wait;
+
+    struct prof_thread_notes *next, **link;
 } prof_thread_notes;
 
 uint64_t prof_epoch_offset;
 
+/* Slots lie in pages that a leak checker does not search, so the notes are listed here too. */
+static prof_thread_notes *all_notes;
+
 /* NULL without memory. */
 static prof_thread_notes *notes_of(prof_slot *slot) {
-    if (!slot->notes)
-        slot->notes = calloc(1, sizeof *slot->notes);
-    return slot->notes;
+    if (slot->notes || !(slot->notes = calloc(1, sizeof *slot->notes)))
+        return slot->notes;
+    slot->notes->next = all_notes;
+    slot->notes->link = &all_notes;
+    if (all_notes)
+        all_notes->link = &slot->notes->next;
+    return all_notes = slot->notes;
+}
+
+static void free_notes(prof_thread_notes *notes) {
+    *notes->link = notes->next;
+    if (notes->next)
+        notes->next->link = notes->link;
+    prof_vector_free(&notes->waiting);
+    free(notes);
 }
 
 /* ---- A sample ---- */
@@ -294,7 +311,6 @@ void prof_records_close(prof_slot *slot) {
     }
     slot->delayed_count = 0;
     if (slot->notes)
-        prof_vector_free(&slot->notes->waiting);
-    free(slot->notes);
+        free_notes(slot->notes);
     slot->notes = NULL;
 }

@@ -58,6 +58,18 @@ static bool direct_signals(int descriptor, int thread, int signal) {
            fcntl(descriptor, F_SETSIG, signal) == 0 && fcntl(descriptor, F_SETFL, O_ASYNC) == 0;
 }
 
+/* A child forked while the descriptor is open keeps the event alive, and it would
+ * go on signalling the thread after an exec. Linux 5.13 can prevent that. */
+static int open_event(attributes *wanted, int thread) {
+    const uint64_t remove_on_exec = UINT64_C(1) << 36;
+    wanted->flags |= remove_on_exec;
+    long descriptor = syscall(SYS_perf_event_open, wanted, thread, -1, -1, CLOSE_ON_EXEC);
+    wanted->flags &= ~remove_on_exec;
+    if (descriptor < 0 && errno == EINVAL)
+        descriptor = syscall(SYS_perf_event_open, wanted, thread, -1, -1, CLOSE_ON_EXEC);
+    return (int)descriptor;
+}
+
 bool prof_perf_open(prof_perf *perf, const prof_perf_kind *kind, uint64_t period, int thread,
                     int signal, bool counted) {
     attributes wanted = {.type = kind->type,
@@ -65,7 +77,7 @@ bool prof_perf_open(prof_perf *perf, const prof_perf_kind *kind, uint64_t period
                          .config = kind->config,
                          .period = period,
                          .flags = EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR};
-    int descriptor = (int)syscall(SYS_perf_event_open, &wanted, thread, -1, -1, CLOSE_ON_EXEC);
+    int descriptor = open_event(&wanted, thread);
     if (descriptor < 0)
         return false;
     /* Mapped read-only, the page of records is overwritten and never fills. */
