@@ -31,6 +31,10 @@ __attribute__((used)) const prof_hooks prof_own_hooks = {
     .host_action = prof_signal_host_action,
     .flush = prof_session_flush,
     .park = prof_session_park,
+    .has_other_capabilities = prof_session_has_other_capabilities,
+    .prepare_exit = prof_session_prepare_exit,
+    .fork_begins = prof_session_fork_begins,
+    .fork_ends = prof_session_fork_ends,
 };
 
 /* clang-format off */

@@ -29,6 +29,10 @@ typedef struct prof_hooks {
     bool (*host_action)(int signal, const struct sigaction *action, struct sigaction *old);
     void (*flush)(void);
     void (*park)(bool parked);
+    bool (*has_other_capabilities)(void);
+    bool (*prepare_exit)(void);
+    void (*fork_begins)(void);
+    void (*fork_ends)(void);
 } prof_hooks;
 
 extern const prof_hooks prof_own_hooks;

@@ -6,6 +6,7 @@
 
 #include "collect/collect.h"
 #include "os/clock.h"
+#include "trigger/crew.h"
 #include "trigger/roster.h"
 #include "trigger/signal.h"
 #include "trigger/wall.h"
@@ -18,6 +19,7 @@
 #define FIRST_PAUSE (4 * PROF_MILLISECOND)
 #define LONGEST_PAUSE (50 * PROF_MILLISECOND)
 #define CHECKUP_PAUSE (250 * PROF_MILLISECOND)
+#define LONGEST_STALL (2 * PROF_SECOND)
 
 enum { WAIT, WORK, PARK, END };
 
@@ -29,8 +31,12 @@ static struct service {
     void (*end)(void);
     _Atomic uint32_t orders, orders_bell;
     _Atomic uint32_t collecting; /* the collector has not returned */
+    _Atomic uint32_t starting;   /* the duty has yet to have its first round */
+    _Atomic uint32_t forks;      /* while any is under way, no round begins */
+    _Atomic uint32_t overdue;    /* a round is waiting for forks, so the next fork waits for it */
     _Atomic uint32_t woken;
     _Atomic uint32_t flushes_asked, flushes_done;
+    _Atomic uint32_t progress_bell; /* rung when a flush, the first round or the collector ends */
     _Atomic int collector_id, process;
 } service;
 
@@ -38,10 +44,14 @@ static struct service {
 static prof_lock work_lock;
 static PROF_SIGNAL_SAFE_TLS bool on_collector;
 
-static void give_orders(uint32_t orders) {
-    atomic_store(&service.orders, orders);
+static void announce_orders(void) {
     prof_futex_ring(&service.orders_bell);
     prof_futex_ring(&prof_capture.bell);
+}
+
+static void give_orders(uint32_t orders) {
+    atomic_store(&service.orders, orders);
+    announce_orders();
 }
 
 /* Returns the orders, which are still the given ones only if the deadline has come. */
@@ -55,13 +65,8 @@ static uint32_t rest(uint32_t during, uint64_t deadline) {
     }
 }
 
-static void begin_thread(const char *name) {
-    prof_roster_begin_own();
-    prctl(PR_SET_NAME, name);
-}
-
 static void *distribute(void *unused) {
-    begin_thread("rtprof-wall");
+    prof_crew_begin("wall");
     prof_thread_own_descriptors();
     prctl(PR_SET_TIMERSLACK, 1);
     rest(WAIT, PROF_FOREVER);
@@ -75,7 +80,7 @@ static void *distribute(void *unused) {
         next = prof_wall_tick();
         prof_lock_release(&prof_wall_lock);
     }
-    prof_roster_retire();
+    prof_crew_retire();
     return unused;
 }
 
@@ -89,13 +94,15 @@ static void do_duty(schedule *next) {
     uint32_t asked = atomic_load(&service.flushes_asked);
     if (asked != atomic_load(&service.flushes_done)) {
         service.duty.run(service.duty.context, PROF_DUTY_FLUSH, &next->duty);
-        atomic_store(&service.flushes_done, asked - 1);
-        prof_futex_ring(&service.flushes_done);
+        atomic_store(&service.flushes_done, asked);
+        prof_futex_ring(&service.progress_bell);
     }
     if (next->duty && (atomic_exchange(&service.woken, 0) || prof_now() >= next->duty)) {
         next->duty = PROF_FOREVER;
         service.duty.run(service.duty.context, PROF_DUTY_ROUND, &next->duty);
     }
+    if (atomic_exchange(&service.starting, 0))
+        prof_futex_ring(&service.progress_bell);
 }
 
 static bool should_go_on(schedule *next) {
@@ -104,12 +111,26 @@ static bool should_go_on(schedule *next) {
     next->checkup = prof_now() + CHECKUP_PAUSE;
     bool lost_signal =
         prof_plan_needs_signal() && !prof_signal_is_ours(prof_plan.settings.options.signal);
-    return next->duty != 0 && !lost_signal && !prof_roster_only_ours_remain();
+    return next->duty != 0 && !lost_signal && !prof_crew_is_alone();
 }
 
-/* False when the run should end. */
+/* Takes the work lock once no fork is under way; false if other orders come first. */
+static bool begin_round(void) {
+    while (atomic_load(&service.orders) == WORK) {
+        prof_lock_take(&work_lock);
+        bool clear = !atomic_load(&service.forks);
+        atomic_store(&service.overdue, !clear);
+        if (clear)
+            return true;
+        prof_lock_release(&work_lock);
+        prof_await_zero(&service.forks, FIRST_PAUSE);
+    }
+    atomic_store(&service.overdue, 0);
+    return false;
+}
+
+/* Releases the work lock. False when the run should end. */
 static bool do_round(schedule *next) {
-    prof_lock_take(&work_lock);
     prof_unwind_refresh();
     bool found = prof_roster_scan(false);
     prof_collect_round();
@@ -121,7 +142,7 @@ static bool do_round(schedule *next) {
 }
 
 static void *collect(void *unused) {
-    begin_thread("rtprof-collect");
+    prof_crew_begin("collect");
     prof_thread_own_descriptors();
     on_collector = true;
     atomic_store(&service.collector_id, prof_thread_id());
@@ -129,7 +150,7 @@ static void *collect(void *unused) {
     schedule next = {FIRST_PAUSE, prof_now() + CHECKUP_PAUSE, service.duty.run ? 1 : PROF_FOREVER};
     for (;;) {
         uint32_t bell = atomic_load(&prof_capture.bell);
-        if (atomic_load(&service.orders) != WORK)
+        if (!begin_round())
             break;
         if (do_round(&next))
             prof_futex_wait(&prof_capture.bell, bell, PROF_MIN(prof_now() + next.pause, next.duty));
@@ -141,10 +162,10 @@ static void *collect(void *unused) {
         service.end();
         prof_lock_release(&work_lock);
     }
-    prof_roster_retire();
+    prof_crew_retire();
     atomic_store(&service.collector_id, 0);
     atomic_store(&service.collecting, 0);
-    prof_futex_ring(&service.flushes_done);
+    prof_futex_ring(&service.progress_bell);
     return unused;
 }
 
@@ -158,13 +179,13 @@ static void join_workers(void) {
 }
 
 static void *keep(void *unused) {
-    begin_thread("rtprof-keeper");
+    prof_crew_begin("keeper");
     join_workers();
     return unused;
 }
 
 static bool spawn(pthread_t *thread, bool *has, void *(*routine)(void *)) {
-    errno = prof_roster_spawn(thread, routine);
+    errno = prof_crew_spawn(thread, routine);
     *has = errno == 0;
     return *has;
 }
@@ -177,12 +198,13 @@ int prof_service_start(const prof_duty *duty, void (*end)(void)) {
     atomic_store(&service.orders, WAIT);
     atomic_store(&service.flushes_done, atomic_load(&service.flushes_asked));
     atomic_store(&service.collecting, 1);
+    atomic_store(&service.starting, duty->run != NULL);
     if (spawn(&service.collector, &service.has_collector, collect) &&
         (!wall || spawn(&service.distributor, &service.has_distributor, distribute)) &&
         spawn(&service.keeper, &service.has_keeper, keep))
         return PROF_OK;
     int cause = errno;
-    prof_service_stop(true, false);
+    prof_service_stop(true);
     errno = cause;
     return prof_fail(PROF_ERROR_SYSTEM, "cannot start the profiler's threads: %m%s",
                      wall ? "" : "; collector=none needs none");
@@ -190,23 +212,44 @@ int prof_service_start(const prof_duty *duty, void (*end)(void)) {
 
 void prof_service_go(void) {
     give_orders(WORK);
+    for (uint64_t deadline = prof_now() + LONGEST_STALL; prof_now() < deadline;) {
+        uint32_t bell = atomic_load(&service.progress_bell);
+        if (!atomic_load(&service.starting) || !atomic_load(&service.collecting))
+            return;
+        prof_futex_wait(&service.progress_bell, bell, deadline);
+    }
 }
 
-bool prof_service_stop(bool parking, bool at_exit) {
+void prof_service_stop(bool parking) {
     if (!service.has_collector)
-        return true;
+        return;
     give_orders(parking ? PARK : END);
-    /* exit() may come from a signal handler that interrupted what the collector needs. */
-    if (at_exit)
-        return prof_await_zero(&service.collecting, 30 * PROF_SECOND);
     if (!service.has_keeper)
         join_workers();
     else if (!pthread_equal(service.keeper, pthread_self()))
         pthread_join(service.keeper, NULL);
     service.has_collector = service.has_distributor = service.has_keeper = false;
     atomic_store(&service.collecting, 0);
-    prof_roster_forget_own();
-    return true;
+    prof_crew_forget();
+}
+
+bool prof_service_end_run(void) {
+    uint32_t expected = WORK;
+    if (atomic_compare_exchange_strong(&service.orders, &expected, END))
+        announce_orders();
+    uint64_t cpu = 0;
+    for (uint64_t deadline = prof_now() + LONGEST_STALL; prof_now() < deadline;) {
+        uint32_t bell = atomic_load(&service.progress_bell);
+        int id = atomic_load(&service.collector_id);
+        if (!atomic_load(&service.collecting))
+            return true;
+        uint64_t before = cpu;
+        cpu = id ? prof_clock_value(prof_thread_clock(id, PROF_CPU_EXACT)) : before;
+        if (cpu != before || prof_thread_is_at_work(id))
+            deadline = prof_now() + LONGEST_STALL;
+        prof_futex_wait(&service.progress_bell, bell, prof_now() + LONGEST_PAUSE);
+    }
+    return false;
 }
 
 bool prof_service_is_caller(void) {
@@ -229,12 +272,23 @@ void prof_session_flush(void) {
         return;
     uint32_t mine = atomic_fetch_add(&service.flushes_asked, 1) + 1;
     prof_futex_ring(&prof_capture.bell);
-    for (uint64_t deadline = prof_now() + 2 * PROF_SECOND; prof_now() < deadline;) {
-        uint32_t done = atomic_load(&service.flushes_done);
-        if ((int32_t)(done - mine) >= 0 || !atomic_load(&service.collecting))
+    for (uint64_t deadline = prof_now() + LONGEST_STALL; prof_now() < deadline;) {
+        uint32_t bell = atomic_load(&service.progress_bell);
+        if ((int32_t)(atomic_load(&service.flushes_done) - mine) >= 0 || !atomic_load(&service.collecting))
             return;
-        prof_futex_wait(&service.flushes_done, done, deadline);
+        prof_futex_wait(&service.progress_bell, bell, deadline);
     }
+}
+
+void prof_service_hold(bool held) {
+    if (!held) {
+        atomic_fetch_sub(&service.forks, 1);
+        return;
+    }
+    prof_await_zero(&service.overdue, LONGEST_PAUSE);
+    atomic_fetch_add(&service.forks, 1);
+    prof_lock_take(&work_lock);
+    prof_lock_release(&work_lock);
 }
 
 void prof_service_before_fork(void) {

@@ -8,18 +8,25 @@
 /* end runs on the collector thread as the run ends, for whatever reason. */
 int prof_service_start(const prof_duty *duty, void (*end)(void));
 
-/* Lets the threads begin their work. Until then, ending them calls nothing. */
+/* Lets the threads begin their work; until then, ending them calls nothing. It waits
+ * for the duty's first round, which opens files that the host may soon put out of reach. */
 void prof_service_go(void);
 
-/* Ends the threads and waits for them. With parking, the run itself goes on.
- * False if the wait, which is unlimited unless at_exit, ran out. */
-bool prof_service_stop(bool parking, bool at_exit);
+/* Ends the threads and waits for them. With parking, the run itself goes on. */
+void prof_service_stop(bool parking);
 
-/* These need no lock. */
+/* The rest need no lock. */
+
+/* Has the collector, if there is one, end the run. False if it gets stuck. */
+bool prof_service_end_run(void);
+
 bool prof_service_is_caller(void);
 int prof_service_collector_id(void);
 
-/* Brings the collector to rest. */
+/* Keeps the collector between rounds, without keeping anyone from stopping it. */
+void prof_service_hold(bool held);
+
+/* Keeps it from all work. */
 void prof_service_before_fork(void);
 void prof_service_after_fork(bool in_child);
 

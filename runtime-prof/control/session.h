@@ -14,7 +14,7 @@ typedef enum prof_duty_reason {
 } prof_duty_reason;
 
 /* Work to do beside sampling, such as rotation. run is called on the collector
- * thread, first as it starts. That thread has its own descriptors, which last
+ * thread, first before the start returns. That thread has its own descriptors, which last
  * until the run ends or prof_session_park() restarts it; without a collector,
  * run gets only END, on the thread that stops. It may call prof_session_snapshot(),
  * _cut(), _warn() and _status(), and nothing else here. It sets *next, a time
@@ -68,5 +68,16 @@ void prof_session_flush(void);
 /* Ends our threads (true) and starts them again (false), around a call that
  * refuses a threaded process. */
 void prof_session_park(bool parked);
+
+/* Whether the caller's differ from those of our threads. Async-signal-safe. */
+bool prof_session_has_other_capabilities(void);
+
+/* Has the collector end the run, and tells whether stopping is then safe. It is not
+ * if exit() came from a signal handler that interrupted what the collector needs. */
+bool prof_session_prepare_exit(void);
+
+/* Around a fork and all its handlers, in both processes. Pairs nest. */
+void prof_session_fork_begins(void);
+void prof_session_fork_ends(void);
 
 #endif

@@ -1,6 +1,7 @@
 /* Threads, through /proc and a few system calls. */
 #include "os/thread.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,13 +17,22 @@ int prof_thread_id(void) {
 }
 
 bool prof_thread_exists(int id) {
-    return syscall(SYS_tgkill, getpid(), id, 0) == 0;
+    /* A refusal, as by seccomp, must not pass for the thread's end. */
+    return id > 0 && (syscall(SYS_tgkill, getpid(), id, 0) == 0 || errno != ESRCH);
 }
 
 size_t prof_thread_count(void) {
     struct stat status;
     /* A folder has a link from each folder in it, and two more. */
     return stat("/proc/self/task", &status) == 0 && status.st_nlink > 2 ? status.st_nlink - 2 : 0;
+}
+
+/* A /proc that was mounted for another PID namespace has other ids for our threads. */
+static bool proc_knows_our_ids(void) {
+    char path[64];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/self/task/%d", prof_thread_id());
+    return stat(path, &status) == 0;
 }
 
 bool prof_thread_list(void (*visit)(int id)) {
@@ -32,7 +42,8 @@ bool prof_thread_list(void (*visit)(int id)) {
         uint8_t type;
         char name[];
     };
-    int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder =
+        proc_knows_our_ids() ? open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (folder < 0)
         return false;
     _Alignas(struct entry) char buffer[2048] = {0};
@@ -78,15 +89,27 @@ bool prof_thread_blocks_signal(int id, int signal) {
 }
 
 /* Anyone may read stat. The state follows the name, which may hold any character. */
-static prof_activity activity_by_state(int id) {
+static char state_of(int id) {
     char text[128];
     const char *name_end =
         read_task_file(id, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
     if (!name_end || !name_end[1])
+        return '\0';
+    return name_end[2];
+}
+
+static prof_activity activity_by_state(int id) {
+    char state = state_of(id);
+    if (!state)
         return PROF_ACTIVITY_UNKNOWN;
-    if (name_end[2] == 'R')
+    if (state == 'R')
         return PROF_ACTIVITY_RUNNING;
-    return name_end[2] == 'Z' || name_end[2] == 'X' ? PROF_ACTIVITY_ENDED : PROF_ACTIVITY_BLOCKED;
+    return state == 'Z' || state == 'X' ? PROF_ACTIVITY_ENDED : PROF_ACTIVITY_BLOCKED;
+}
+
+bool prof_thread_is_at_work(int id) {
+    char state = state_of(id);
+    return state == 'R' || state == 'D';
 }
 
 /* The file holds "running", or a call's number and arguments and then sp and pc. */
@@ -103,6 +126,19 @@ prof_activity prof_thread_activity(int id, uintptr_t *sp, uintptr_t *pc) {
     *pc = strtoull(last + 1, NULL, 16);
     *sp = before_last ? strtoull(before_last + 1, NULL, 16) : 0;
     return *sp && *pc ? PROF_ACTIVITY_BLOCKED : activity_by_state(id);
+}
+
+/* See capget(2): two words each of the effective, permitted and inheritable sets. */
+static bool read_capabilities(int id, uint32_t sets[6]) {
+    enum { VERSION_3 = 0x20080522 };
+    return syscall(SYS_capget, (int[]){VERSION_3, id}, sets) == 0;
+}
+
+bool prof_thread_has_other_capabilities(int id) {
+    uint32_t own[6] = {0};
+    uint32_t others[6] = {0};
+    return read_capabilities(0, own) && read_capabilities(id, others) &&
+           memcmp(own, others, sizeof own) != 0;
 }
 
 bool prof_main_thread_ended(void) {

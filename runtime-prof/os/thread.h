@@ -45,6 +45,12 @@ typedef enum prof_activity {
  * or zeros where the kernel withholds them, as after setuid. */
 prof_activity prof_thread_activity(int id, uintptr_t *sp, uintptr_t *pc);
 
+/* Whether it is running, or waiting only for a processor or a disk. False without /proc. */
+bool prof_thread_is_at_work(int id);
+
+/* Other than the caller's. Async-signal-safe. */
+bool prof_thread_has_other_capabilities(int id);
+
 /* True once the main thread has called pthread_exit. */
 bool prof_main_thread_ended(void);
 

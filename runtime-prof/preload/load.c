@@ -9,7 +9,7 @@
 
 const prof_hooks *prof_profiler;
 
-static bool host_has_other_version;
+static const char *refusal; /* why no command can be obeyed */
 
 void *prof_next_definition(void **known, const char *name) {
     int saved_errno = errno;
@@ -28,7 +28,8 @@ static const prof_hooks *hooks_in_notes(const char *at, size_t size, size_t alig
         if (note->n_namesz == sizeof PROF_NOTE_NAME && strcmp(name, PROF_NOTE_NAME) == 0) {
             if (note->n_type == PROF_HOOKS_VERSION)
                 return (const void *)(content + *(const int32_t *)content);
-            host_has_other_version = true;
+            refusal = "this program holds another version of runtime-prof, which this preload "
+                      "library cannot drive; use that version's\n";
         }
         at = content + (note->n_descsz + alignment - 1) / alignment * alignment;
     }
@@ -54,9 +55,7 @@ static int consider_module(struct dl_phdr_info *module, size_t size, void *chose
 }
 
 int prof_preload_command(const char *command, prof_writer write, void *context) {
-    static const char refusal[] = "this program holds another version of runtime-prof, which this "
-                                  "preload library cannot drive; use that version's";
-    if (!host_has_other_version)
+    if (!refusal)
         return (prof_profiler ? prof_profiler->command : prof_command)(command, write, context);
     if (write)
         write(context, refusal, strlen(refusal));
@@ -79,5 +78,8 @@ static __attribute__((constructor)) void load(void) {
 }
 
 static __attribute__((destructor)) void unload(void) {
+    if (prof_profiler && !prof_profiler->prepare_exit())
+        refusal = "no profile: the program exited while it held a lock that the profiler needs, "
+                  "perhaps from a signal handler\n";
     prof_preload_end();
 }

@@ -1,8 +1,9 @@
 /* Calls that end the program without exit(), before which the samples are
- * written out; and calls that refuse a process with threads. */
+ * written out; fork; and calls that our threads would make fail. */
 #include "preload/wrap.h"
 
 #include <errno.h>
+#include <grp.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -13,6 +14,8 @@ PROF_DECLARE_NEXT(execvp);
 PROF_DECLARE_NEXT(execvpe);
 PROF_DECLARE_NEXT(fexecve);
 PROF_DECLARE_NEXT(_exit);
+PROF_DECLARE_NEXT(quick_exit);
+PROF_DECLARE_NEXT(fork);
 PROF_DECLARE_NEXT(unshare);
 PROF_DECLARE_NEXT(setns);
 
@@ -22,6 +25,8 @@ void prof_prepare_process(void) {
     (void)PROF_NEXT(execvpe);
     (void)PROF_NEXT(fexecve);
     (void)PROF_NEXT(_exit);
+    (void)PROF_NEXT(quick_exit);
+    (void)PROF_NEXT(fork);
 }
 
 static void flush(void) {
@@ -37,6 +42,23 @@ PROF_WRAPPER void _exit(int status) {
 
 PROF_WRAPPER void _Exit(int status) {
     _exit(status);
+}
+
+PROF_WRAPPER void quick_exit(int status) {
+    flush();
+    PROF_NEXT(quick_exit)(status);
+    __builtin_unreachable();
+}
+
+/* The host registers its fork handlers after ours, and this comes before them all. */
+PROF_WRAPPER pid_t fork(void) {
+    const prof_hooks *profiler = prof_profiler;
+    if (!profiler)
+        return PROF_NEXT(fork)();
+    profiler->fork_begins();
+    pid_t child = PROF_NEXT(fork)();
+    profiler->fork_ends();
+    return child;
 }
 
 /* ---- exec. Inside libc its forms call one another directly, so each needs a wrapper. ---- */
@@ -119,3 +141,30 @@ PROF_WRAPPER int setns(int file, int kind) {
     park(false);
     return result;
 }
+
+/* ---- Users and groups ---- */
+
+/* glibc repeats these calls on every thread, and aborts unless all get the same
+ * answer. A host that has changed its own capabilities needs our threads gone. */
+#define IDENTITY_WRAPPER(name, parameters, arguments)                                              \
+    PROF_DECLARE_NEXT(name);                                                                       \
+    PROF_WRAPPER int name parameters {                                                             \
+        bool parks = prof_profiler && prof_profiler->has_other_capabilities();                     \
+        if (parks)                                                                                 \
+            park(true);                                                                            \
+        int result = PROF_NEXT(name) arguments;                                                    \
+        if (parks)                                                                                 \
+            park(false);                                                                           \
+        return result;                                                                             \
+    }
+
+IDENTITY_WRAPPER(setuid, (uid_t user), (user))
+IDENTITY_WRAPPER(setgid, (gid_t group), (group))
+IDENTITY_WRAPPER(seteuid, (uid_t user), (user))
+IDENTITY_WRAPPER(setegid, (gid_t group), (group))
+IDENTITY_WRAPPER(setreuid, (uid_t real, uid_t effective), (real, effective))
+IDENTITY_WRAPPER(setregid, (gid_t real, gid_t effective), (real, effective))
+IDENTITY_WRAPPER(setresuid, (uid_t real, uid_t effective, uid_t saved), (real, effective, saved))
+IDENTITY_WRAPPER(setresgid, (gid_t real, gid_t effective, gid_t saved), (real, effective, saved))
+IDENTITY_WRAPPER(setgroups, (size_t count, const gid_t *groups), (count, groups))
+IDENTITY_WRAPPER(initgroups, (const char *user, gid_t group), (user, group))

@@ -5,13 +5,10 @@
 #include "os/clock.h"
 #include "os/lock.h"
 #include "trigger/cpu.h"
+#include "trigger/crew.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <string.h>
-#include <unistd.h>
-
-enum { OWN_LIMIT = 3, LEAST_OWN_STACK = 1024 * 1024 };
 
 PROF_SIGNAL_SAFE_TLS bool prof_inside_library;
 
@@ -29,12 +26,6 @@ static struct roster {
     prof_slot *oldest_ended, *newest_ended;
     uint64_t last_listing, listing_cost;
 
-    struct {
-        int id;
-        uint64_t cpu; /* once it has retired */
-    } own[OWN_LIMIT];
-    size_t own_count;
-
     /* The process's clock, and how much of it has been explained. */
     uint64_t process_cpu_at_halt, explained_cpu;
 } roster;
@@ -42,25 +33,34 @@ static struct roster {
 /* A host thread holds the lock with its signals blocked. Otherwise a collector
  * could stop it there, or a handler could allocate and so register, while
  * another thread that cannot be stopped is waiting to register. */
-static sigset_t holders_mask;
-static PROF_SIGNAL_SAFE_TLS bool is_own_thread;
+static struct holder {
+    sigset_t mask;
+    int cancel_state; /* open and close are cancellation points, and malloc must not be one */
+} holder;
 
-static void take_lock(void) {
+void prof_roster_lock(void) {
+    struct holder before = {0};
     sigset_t all;
-    sigset_t before;
     sigfillset(&all);
-    if (!is_own_thread)
-        pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (!prof_crew_is_caller()) {
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before.cancel_state);
+        pthread_sigmask(SIG_SETMASK, &all, &before.mask);
+    }
     prof_lock_take(&lock);
-    if (!is_own_thread)
-        holders_mask = before;
+    holder = before;
 }
 
-static void release_lock(void) {
-    sigset_t before = holders_mask;
+void prof_roster_unlock(void) {
+    struct holder before = holder;
     prof_lock_release(&lock);
-    if (!is_own_thread)
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!prof_crew_is_caller()) {
+        pthread_sigmask(SIG_SETMASK, &before.mask, NULL);
+        pthread_setcancelstate(before.cancel_state, NULL);
+    }
+}
+
+size_t prof_roster_size(void) {
+    return roster.known;
 }
 
 /* ---- One thread ---- */
@@ -147,14 +147,14 @@ static prof_slot *add(int id) {
 
 static void say_goodbye(void *own_slot) {
     prof_slot *slot = own_slot;
-    take_lock();
+    prof_roster_lock();
     disarm(slot);
     if (roster.sampling)
         prof_thread_name(slot->id, slot->last_name);
     atomic_store(&slot->state, PROF_SLOT_ENDED);
     *(roster.newest_ended ? &roster.newest_ended->next_in_queue : &roster.oldest_ended) = slot;
     roster.newest_ended = slot;
-    release_lock();
+    prof_roster_unlock();
 }
 
 static prof_slot *find_or_add_self(void) {
@@ -181,7 +181,7 @@ prof_slot *prof_roster_register(void) {
         return NULL;
     int saved_errno = errno;
     prof_inside_library = true;
-    take_lock();
+    prof_roster_lock();
     if (!has_exit_key)
         has_exit_key = pthread_key_create(&exit_key, say_goodbye) == 0;
     bury_ended();
@@ -189,7 +189,7 @@ prof_slot *prof_roster_register(void) {
     if (slot)
         slot->registered = true;
     bool has_key = has_exit_key;
-    release_lock();
+    prof_roster_unlock();
     if (slot && has_key) /* it may allocate; if it fails, the thread's end is found later */
         pthread_setspecific(exit_key, slot);
     prof_inside_library = false;
@@ -204,22 +204,21 @@ void prof_roster_thread_started(uintptr_t routine) {
 }
 
 bool prof_roster_attach(int id, unsigned layer, void *context) {
-    take_lock();
+    prof_roster_lock();
     prof_slot *slot = prof_slot_find(id);
     if (!slot && prof_thread_exists(id))
         slot = add(id);
     if (slot)
         __atomic_store_n(&slot->contexts[layer], context, __ATOMIC_SEQ_CST);
-    release_lock();
+    prof_roster_unlock();
     return slot != NULL;
 }
 
 /* ---- Finding threads ---- */
 
 static void note_listed(int id) {
-    for (size_t i = 0; i < roster.own_count; i++)
-        if (roster.own[i].id == id)
-            return;
+    if (prof_crew_has(id))
+        return;
     prof_slot *slot = prof_slot_find(id);
     roster.found |= !slot;
     slot = slot ? slot : add(id);
@@ -255,20 +254,20 @@ static bool listing_is_due(void) {
     if (!roster.arming || since < 2 * roster.listing_cost)
         return false;
     size_t count = prof_thread_count();
-    size_t expected = roster.known + roster.own_count;
+    size_t expected = roster.known + prof_crew_size();
     if (count > expected)
         return since > PROF_MIN(20 * roster.listing_cost, 10 * PROF_MILLISECOND);
     return count && count < expected && since > 50 * roster.listing_cost;
 }
 
 bool prof_roster_scan(bool thorough) {
-    take_lock();
+    prof_roster_lock();
     bury_ended();
     roster.found = false;
-    if (thorough ? prof_thread_count() != roster.known + roster.own_count : listing_is_due())
+    if (thorough ? prof_thread_count() != roster.known + prof_crew_size() : listing_is_due())
         list_threads();
     bool found = roster.found;
-    release_lock();
+    prof_roster_unlock();
     return found;
 }
 
@@ -298,6 +297,7 @@ static void arm_all(void) {
             arm_once(slot);
     arm_once(prof_own_slot); /* last, so that this work is not in the profile */
     roster.all_listed = listed;
+    (void)prof_crew_claim_cpu(); /* from before this moment */
     roster.explained_cpu = prof_clock_value(CLOCK_PROCESS_CPUTIME_ID);
 }
 
@@ -305,16 +305,16 @@ int prof_roster_prepare(void) {
     const prof_options *options = &prof_plan.settings.options;
     if (!prof_roster_self())
         return prof_fail_memory();
-    take_lock();
+    prof_roster_lock();
     bury_ended();
     int status = options->threads == PROF_THREADS_LISTED ? add_chosen(options) : PROF_OK;
-    release_lock();
+    prof_roster_unlock();
     return status;
 }
 
 void prof_roster_start(void) {
     const prof_options *options = &prof_plan.settings.options;
-    take_lock();
+    prof_roster_lock();
     roster.sampling = true;
     roster.process_cpu_at_halt = 0;
     if (options->threads == PROF_THREADS_ALL)
@@ -324,43 +324,30 @@ void prof_roster_start(void) {
     else
         for (size_t i = 0; i < options->thread_count; i++)
             arm_once(prof_slot_find(options->thread_ids[i]));
-    release_lock();
-}
-
-/* What our threads have used that no call of this has returned yet. */
-static uint64_t claim_own_cpu(void) {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < roster.own_count; i++) {
-        uint64_t cpu = prof_clock_value(prof_thread_clock(roster.own[i].id, PROF_CPU_EXACT));
-        if (cpu > roster.own[i].cpu) {
-            sum += cpu - roster.own[i].cpu;
-            roster.own[i].cpu = cpu;
-        }
-    }
-    return sum;
+    prof_roster_unlock();
 }
 
 void prof_roster_halt(void) {
-    take_lock();
+    prof_roster_lock();
     if (roster.arming) {
         roster.process_cpu_at_halt = prof_clock_value(CLOCK_PROCESS_CPUTIME_ID);
-        roster.explained_cpu += claim_own_cpu();
+        roster.explained_cpu += prof_crew_claim_cpu();
     }
     roster.arming = roster.all_listed = false;
     if (prof_own_slot)
         disarm(prof_own_slot);
     for (prof_slot *slot = prof_slots(); slot; slot = slot->older)
         disarm(slot);
-    release_lock();
+    prof_roster_unlock();
 }
 
 uint64_t prof_roster_settle(uint64_t *unseen) {
-    take_lock();
+    prof_roster_lock();
     /* The process's clock is read before the threads', so the gap is never too large. */
     uint64_t process_cpu = roster.process_cpu_at_halt;
     if (roster.arming) {
         process_cpu = prof_clock_value(CLOCK_PROCESS_CPUTIME_ID);
-        roster.explained_cpu += claim_own_cpu();
+        roster.explained_cpu += prof_crew_claim_cpu();
     }
     uint64_t used = 0;
     for (prof_slot *slot = prof_slots(); slot; slot = slot->older)
@@ -369,15 +356,15 @@ uint64_t prof_roster_settle(uint64_t *unseen) {
     roster.explained_cpu += used;
     *unseen = process_cpu > roster.explained_cpu ? process_cpu - roster.explained_cpu : 0;
     roster.explained_cpu += *unseen;
-    release_lock();
+    prof_roster_unlock();
     return used;
 }
 
 uint64_t prof_roster_settle_thread(prof_slot *slot) {
-    take_lock();
+    prof_roster_lock();
     uint64_t used = slot->armed_modes & PROF_CPU ? prof_cpu_settle(slot) : 0;
     roster.explained_cpu += used;
-    release_lock();
+    prof_roster_unlock();
     return used;
 }
 
@@ -386,10 +373,10 @@ bool prof_roster_has_gone(void) {
 }
 
 void prof_roster_release(prof_slot *slot) {
-    take_lock();
+    prof_roster_lock();
     roster.gone--;
     prof_slot_free(slot);
-    release_lock();
+    prof_roster_unlock();
 }
 
 /* All that a slot holds for one run. */
@@ -406,7 +393,7 @@ static void clear_run(prof_slot *slot) {
 }
 
 void prof_roster_finish(void) {
-    take_lock();
+    prof_roster_lock();
     for (prof_slot *slot = prof_slots(); slot; slot = slot->older) {
         clear_run(slot);
         if (slot->state == PROF_SLOT_GONE)
@@ -414,72 +401,7 @@ void prof_roster_finish(void) {
     }
     roster.gone = 0;
     roster.sampling = false;
-    release_lock();
-}
-
-/* ---- Our own threads ---- */
-
-/* musl's usual stack is too small for a C++ demangler. */
-static int create_with_room(pthread_t *thread, void *(*routine)(void *)) {
-    pthread_attr_t attributes;
-    size_t size = 0;
-    int cause = pthread_attr_init(&attributes);
-    if (cause)
-        return cause;
-    pthread_attr_getstacksize(&attributes, &size);
-    pthread_attr_setstacksize(&attributes, PROF_MAX(size, (size_t)LEAST_OWN_STACK));
-    cause = pthread_create(thread, &attributes, routine, NULL);
-    pthread_attr_destroy(&attributes);
-    return cause;
-}
-
-int prof_roster_spawn(pthread_t *thread, void *(*routine)(void *)) {
-    prof_inside_library = true;
-    take_lock(); /* so that no listing finds it first; and it inherits the full mask */
-    int cause = create_with_room(thread, routine);
-    clockid_t clock;
-    if (!cause && pthread_getcpuclockid(*thread, &clock) == 0) {
-        roster.own[roster.own_count].id =
-            (int)(~(unsigned)clock >> 3); /* see prof_thread_clock() */
-        roster.own[roster.own_count++].cpu = 0;
-    }
-    release_lock();
-    prof_inside_library = false;
-    return cause;
-}
-
-void prof_roster_begin_own(void) {
-    is_own_thread = prof_inside_library = true;
-}
-
-void prof_roster_retire(void) {
-    take_lock();
-    if (roster.arming)
-        roster.explained_cpu += claim_own_cpu();
-    release_lock();
-}
-
-void prof_roster_forget_own(void) {
-    uint64_t deadline = prof_now() + PROF_SECOND;
-    for (size_t i = 0; i < roster.own_count; i++)
-        while (roster.own[i].id != prof_thread_id() && prof_thread_exists(roster.own[i].id) &&
-               prof_now() < deadline)
-            sched_yield();
-    take_lock();
-    roster.own_count = 0;
-    release_lock();
-}
-
-bool prof_roster_only_ours_remain(void) {
-    size_t count = prof_thread_count();
-    take_lock();
-    const prof_slot *main_slot = prof_slot_find(getpid());
-    bool main_known = main_slot && main_slot->registered;
-    bool main_ended = main_known && main_slot->state == PROF_SLOT_ENDED;
-    /* The main thread stays in the count. Without /proc, go by the threads that we know. */
-    bool alone = count ? count == roster.own_count + 1 : main_ended && roster.known == 1;
-    release_lock();
-    return alone && (main_known ? main_ended : prof_main_thread_ended());
+    prof_roster_unlock();
 }
 
 void prof_roster_abandon(void) {
@@ -502,4 +424,5 @@ void prof_roster_after_fork(void) {
         memset(&slot->has_extras, 0, offsetof(prof_slot, id) - offsetof(prof_slot, has_extras));
     }
     prof_slots_after_fork();
+    prof_crew_after_fork();
 }

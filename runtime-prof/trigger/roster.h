@@ -1,10 +1,8 @@
-/* Which threads there are, and arming and disarming them. Nothing here allocates. */
+/* Which threads the host has, and arming and disarming them. Nothing here allocates. */
 #ifndef PROF_TRIGGER_ROSTER_H
 #define PROF_TRIGGER_ROSTER_H
 
 #include "trigger/plan.h"
-
-#include <pthread.h>
 
 /* Set on our own threads, and on a host thread while it makes one or registers. */
 extern PROF_SIGNAL_SAFE_TLS bool prof_inside_library;
@@ -54,18 +52,10 @@ static inline unsigned prof_roster_armed_modes(prof_slot *slot) {
 bool prof_roster_has_gone(void);
 void prof_roster_release(prof_slot *slot);
 
-/* Starts a thread of ours, which blocks all signals and is never sampled. Returns an errno. */
-int prof_roster_spawn(pthread_t *thread, void *(*routine)(void *));
-
-/* The first and the last call of such a thread. */
-void prof_roster_begin_own(void);
-void prof_roster_retire(void);
-
-/* Once they are all joined: waits until the kernel has let them go too. */
-void prof_roster_forget_own(void);
-
-/* True if every thread of the host has ended. */
-bool prof_roster_only_ours_remain(void);
+/* For the crew. The size counts live and ended slots, and needs the lock. */
+void prof_roster_lock(void);
+void prof_roster_unlock(void);
+size_t prof_roster_size(void);
 
 /* Lets threads end without calling us, before this code is unloaded. */
 void prof_roster_abandon(void);

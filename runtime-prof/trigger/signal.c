@@ -4,6 +4,7 @@
 #include "trigger/cpu.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { SIGNAL_LIMIT = 65 };
@@ -13,6 +14,7 @@ static prof_sigaction *real_sigaction = sigaction;
 static _Atomic uint64_t taken; /* a bit for each signal that we have handled, from bit 0 for 1 */
 static bool shared;
 static pid_t process;
+static uint32_t cramped; /* a thread whose alternate stack had no room for a sample */
 
 /* The host's action, when the signal is shared. A change is made in the copy
  * that no handler reads, and then published. */
@@ -35,9 +37,18 @@ static bool has_handler(const struct sigaction *action) {
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
+/* A late signal of perf's cannot always be told from the host's, and must not kill. */
+static bool should_kill(int signal, const siginfo_t *info) {
+    return signal != SIGURG && signal != SIGWINCH && info->si_code != POLL_IN;
+}
+
 /* Not inlined: its locals would add to the stack that every sample needs. */
 static __attribute__((noinline)) void forward(int signal, siginfo_t *info, ucontext_t *context) {
     struct sigaction action = host_action(signal);
+    if (action.sa_handler == SIG_DFL && should_kill(signal, info)) {
+        real_sigaction(signal, &action, NULL);
+        raise(signal); /* it arrives as this handler returns */
+    }
     if (!has_handler(&action))
         return;
     if (action.sa_flags & SA_RESETHAND)
@@ -62,6 +73,18 @@ static prof_slot *own_slot(void) {
     return prof_own_slot;
 }
 
+/* Nothing guards the end of an alternate stack, and a handler of the host's may be on it. */
+static bool has_room(const ucontext_t *context) {
+    uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)context->uc_stack.ss_sp;
+    uintptr_t need = PROF_SAMPLE_STACK + (atomic_load(&prof_capture.walkers) ? PROF_WALKER_STACK : 0);
+    return left >= context->uc_stack.ss_size || left >= need;
+}
+
+static __attribute__((noinline)) void capture(prof_slot *slot, const void *context) {
+    prof_origin origin = {.place = PROF_IN_HANDLER, .registers = prof_registers_of_signal(context)};
+    prof_capture_owed(slot, &origin);
+}
+
 /* Signals of one number merge while pending, so any of ours also answers for wall time. */
 static void sample(prof_slot *slot, const siginfo_t *info, const void *context) {
     bool inside = atomic_load(&slot->busy);
@@ -73,16 +96,27 @@ static void sample(prof_slot *slot, const siginfo_t *info, const void *context) 
     prof_cpu_signalled(slot, modes, info);
     if (inside) /* the next sample carries this weight too */
         return;
-    prof_origin origin = {.place = PROF_IN_HANDLER, .registers = prof_registers_of_signal(context)};
-    prof_capture_owed(slot, &origin);
+    if (has_room(context)) {
+        capture(slot, context);
+    } else {
+        PROF_POKE(cramped, (uint32_t)slot->id);
+        for (prof_mode mode = 0; mode < PROF_MODE_COUNT; mode++)
+            prof_capture_extra(slot, &slot->unsampled[mode], PROF_CLAIM(slot->owed[mode]));
+    }
     prof_capture_leave(slot);
+}
+
+/* Past ulimit -i the kernel delivers a signal without its details, as if from no process. */
+static bool is_from_distributor(const prof_slot *slot, const siginfo_t *info) {
+    if (info->si_code == SI_USER && !info->si_pid)
+        return slot && PROF_PEEK(slot->wall.sends);
+    return info->si_code == SI_TIMER && info->si_value.sival_ptr == &wall_tag;
 }
 
 static void handle(int signal, siginfo_t *info, void *context) {
     int saved_errno = errno;
     prof_slot *slot = own_slot();
-    bool ours = prof_cpu_sent(slot, info) ||
-                (info->si_code == SI_TIMER && info->si_value.sival_ptr == &wall_tag);
+    bool ours = prof_cpu_sent(slot, info) || is_from_distributor(slot, info);
     if (slot && ours)
         sample(slot, info, context);
     else if (slot) /* one of ours may have merged into it */
@@ -110,10 +144,11 @@ int prof_signal_take(int signal) {
     if (shared)
         set_host_action(signal, &old);
     /* With a full mask, no handler of the host's, such as a collector's request
-     * to stop, finds the thread in the middle of a sample. */
+     * to stop, finds the thread in the middle of a sample. Nor does the signal of
+     * pthread_cancel, which sigfillset() leaves out. */
     struct sigaction action = {.sa_sigaction = handle,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-    sigfillset(&action.sa_mask);
+    memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
     if (real_sigaction(signal, &action, NULL) != 0)
         return prof_fail(PROF_ERROR_SYSTEM, "cannot handle signal %d: %m", signal);
     process = getpid();
@@ -130,10 +165,8 @@ static bool was_taken(int signal) {
     return signal > 0 && signal < SIGNAL_LIMIT && (atomic_load(&taken) >> (signal - 1) & 1);
 }
 
-void prof_signal_abandon(void) {
-    for (int signal = 1; signal < SIGNAL_LIMIT; signal++)
-        if (!shared && was_taken(signal) && prof_signal_is_ours(signal))
-            real_sigaction(signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+int prof_signal_claim_cramped(void) {
+    return (int)PROF_CLAIM(cramped);
 }
 
 bool prof_signal_send(int thread) {
@@ -159,6 +192,7 @@ bool prof_signal_host_action(int signal, const struct sigaction *action, struct 
 
 /* The child has no timer and no pending signal, so the host's actions can go back. */
 void prof_signal_after_fork(void) {
+    PROF_POKE(cramped, 0);
     for (int signal = 1; shared && signal < SIGNAL_LIMIT; signal++) {
         if (was_taken(signal) && prof_signal_is_ours(signal)) {
             struct sigaction action = host_action(signal);

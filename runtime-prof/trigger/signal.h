@@ -5,6 +5,9 @@
 #include <signal.h>
 #include <stdbool.h>
 
+/* The most stack that a sample takes beyond the kernel's signal frame, and what a walker adds. */
+enum { PROF_SAMPLE_STACK = 3072, PROF_WALKER_STACK = 2048 };
+
 typedef int prof_sigaction(int signal, const struct sigaction *action, struct sigaction *old);
 
 /* Installs the handler, or fails if the signal has another. It stays after the
@@ -14,8 +17,8 @@ int prof_signal_take(int signal);
 /* False if the host has since installed something else. */
 bool prof_signal_is_ours(int signal);
 
-/* For when the handler's code is about to be unloaded. */
-void prof_signal_abandon(void);
+/* A thread whose alternate stack has been too full for a sample since the last call, or 0. */
+int prof_signal_claim_cramped(void);
 
 /* Sends the signal for a wall-time sample. */
 bool prof_signal_send(int thread);
