@@ -205,6 +205,7 @@ int prof_service_start(const prof_duty *duty, void (*end)(void)) {
         return PROF_OK;
     int cause = errno;
     prof_service_stop(true);
+    atomic_store(&service.collecting, 0);
     errno = cause;
     return prof_fail(PROF_ERROR_SYSTEM, "cannot start the profiler's threads: %m%s",
                      wall ? "" : "; collector=none needs none");
