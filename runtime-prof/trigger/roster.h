@@ -4,6 +4,8 @@
 
 #include "trigger/plan.h"
 
+#include <pthread.h>
+
 /* Set on our own threads, and on a host thread while it makes one or registers. */
 extern PROF_SIGNAL_SAFE_TLS bool prof_inside_library;
 
