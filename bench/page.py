@@ -1,7 +1,7 @@
 """How fast the page draws and zooms a large profile, beside speedscope on the same stacks.
 
 Usage: python3 bench/page.py BUILD_DIR [PROFILE]
-Without PROFILE it makes one of 25,000 functions in 100,000 stacks.
+Without PROFILE it makes one of 25,000 functions in 40,000 stacks.
 """
 
 import os

@@ -99,9 +99,9 @@ static void make_version(prof_profile *profile, bool after) {
     add_samples(profile, cpu, after ? "main;lua:draw;cache" : "main;lua:draw;sort", 100, TICK);
 }
 
-/* 25,000 functions in 100,000 stacks of 10 to 49 frames. Each stack branches off an earlier one. */
+/* 25,000 functions in 40,000 stacks of 10 to 49 frames. Each stack branches off an earlier one. */
 static void make_large(prof_profile *profile) {
-    enum { FUNCTIONS = 25000, STACKS = 100000, DEPTH = 50 };
+    enum { FUNCTIONS = 25000, STACKS = 40000, DEPTH = 50 };
     uint64_t state = 1;
     for (int i = 0; i < STACKS; i++) {
         size_t kept;

@@ -179,6 +179,16 @@ test('the keyboard reaches frames, modes and the theme', 'known.html', async (pa
   assert.equal(await page.getAttribute('html', 'data-theme'), 'dark');
 });
 
+test('zooming to a deep frame brings its callees into sight', 'deep.html', async (page) => {
+  await page.fill('#search', 'level150');
+  await page.keyboard.press('Enter');
+  await hover(page, 0.5, 3);
+  await expectText(page, '#tip', /^level151 /);
+  await page.click('#reset');
+  await hover(page, 0.5, 1);
+  await expectText(page, '#tip', /^level0 /);
+});
+
 test('a narrow window needs no sideways scrolling', 'known.html', async (page) => {
   await page.setViewportSize({ width: 360, height: 700 });
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);

@@ -10,6 +10,8 @@ class Page(support.TestCase):
         for kind in ("known", "timed", "hostile", "empty", "bare"):
             tools.fixture(kind, self.folder / f"{kind}.html")
         tools.fixture("known", self.folder / "known.speedscope.json")
+        deep = self.write("deep.folded", ";".join(f"level{i}" for i in range(200)) + " 500\n")
+        support.rtprof("report", deep, "-o", self.folder / "deep.html")
         sides = [tools.fixture(kind, self.folder / f"{kind}.pb.gz") for kind in ("before", "after")]
         support.rtprof("diff", *sides, "-o", self.folder / "diff.html")
         support.rtprof("diff", *sides, "--shares", "-o", self.folder / "shares.html")

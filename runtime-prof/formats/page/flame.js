@@ -138,19 +138,21 @@ function redraw() {
   layOut();
   const needed = (boxes.reduce((deepest, box) => Math.max(deepest, box.depth), 0) + 2) * ROW;
   scroller.style.setProperty('--needed', `${needed}px`);
-  // Keeping the height that is scrolled to leaves a clicked frame under the pointer.
+  // Keeping the height that is scrolled to stops the graph from jumping when it gets shallower.
   byId('extent').style.height = `${Math.max(needed, scroller.scrollTop + scroller.clientHeight)}px`;
   paint();
 }
 
-function reveal(node, rowsBelow) {
-  const top = node.depth * ROW;
-  if (top < scroller.scrollTop || top + ROW > scroller.scrollTop + scroller.clientHeight) {
-    const room = Math.max(ROW, Math.min(rowsBelow * ROW, scroller.clientHeight - 3 * ROW));
-    byId('extent').style.height = `${top + scroller.clientHeight}px`;
-    scroller.scrollTop =
-      top < scroller.scrollTop ? top - 2 * ROW : top + room - scroller.clientHeight;
-  }
+function scrollTo(top) {
+  byId('extent').style.height = `${top + scroller.clientHeight}px`;
+  scroller.scrollTop = top;
+}
+
+// Where to scroll for a node to be in sight, and no further down than a fraction of the window.
+function scrollFor(node, lowest) {
+  const below = node.depth * ROW - scroller.scrollTop;
+  const inSight = below >= 0 && (below + ROW <= lowest * scroller.clientHeight || node.depth < 8);
+  return inSight ? scroller.scrollTop : Math.max(0, (node.depth - 2) * ROW);
 }
 
 // Calls settled once the zoom has come to rest, unless another view follows first.
@@ -165,11 +167,13 @@ export function showFlame(next, settled) {
   scene = next;
   pointedFunction = null;
   tip.hidden = true;
-  if (moved) reveal(next.zoom, Infinity);
+  const [scrolled, scrollTarget] = [scroller.scrollTop, scrollFor(next.zoom, 0.6)];
   cancelAnimationFrame(animation);
   const step = () => {
     const left = glide ? Math.max(0, 1 - (performance.now() - began) / ZOOM_MILLISECONDS) ** 3 : 0;
     range = target.map((end, side) => end + (from[side] - end) * left);
+    if (moved && scrolled !== scrollTarget)
+      scrollTo(scrollTarget + (scrolled - scrollTarget) * left);
     redraw();
     canvas.ariaBusy = String(left > 0);
     if (left) animation = requestAnimationFrame(step);
@@ -263,7 +267,8 @@ export function moveCursor(key) {
   const from = boxes.some((box) => box.node === cursor) ? cursor : scene.zoom;
   const node = neighbour(from, key) ?? from;
   scroller.focus();
-  reveal(node, 2);
+  scrollTo(scrollFor(node, 1));
+  redraw();
   const frame = canvas.getBoundingClientRect();
   const left = boxes.find((box) => box.node === node)?.left ?? 0;
   pointAt(node, frame.left + left, frame.top + (node.depth + 0.5) * ROW - scroller.scrollTop);
