@@ -94,12 +94,20 @@ static prof_binding guess_binding(const prof_program *program) {
     return is_lua ? PROF_BINDING_LUA : PROF_BINDING_NONE;
 }
 
+/* A program that is just called lua may be any version, and all of them run LUA_INIT. */
+static const char warning_for_other_luas[] =
+    "local file = _VERSION ~= 'Lua 5.4' and io.open(os.getenv('RTPROF_WARNINGS') or '', 'a') "
+    "if file then file:write('Lua functions are not named: the binding needs Lua 5.4, not ' .. "
+    "_VERSION .. '.\\n') file:close() end";
+
 static int load_lua(const char *loader) {
     const char *earlier = getenv("LUA_INIT_5_4");
     if (earlier && strstr(earlier, "/runtime-prof/lua/autoload.lua"))
         return PROF_OK; /* under another rtprof run */
     earlier = earlier ? earlier : getenv("LUA_INIT");
     int status = earlier ? set("RTPROF_LUA_INIT", "%s", earlier) : PROF_OK;
+    if (!status && !getenv("LUA_INIT"))
+        status = set("LUA_INIT", "%s", warning_for_other_luas);
     return status ? status : set("LUA_INIT_5_4", "@%s", loader);
 }
 

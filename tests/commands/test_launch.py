@@ -122,6 +122,12 @@ class Libraries(support.TestCase):
         self.assertEqual(variables["RTPROF_LUA_INIT"], "x = 1")
         self.assertIn("needs Lua 5.4, not lua5.1", self.run_as("lua5.1")[1])
 
+    def test_a_lua_of_another_version_says_so_whatever_its_name(self):
+        self.add_binding("lua/autoload.lua")
+        script = '_VERSION = "Lua 5.3"; load(os.getenv("LUA_INIT"))()'
+        result = support.run(self.bindir / "rtprof", "run", support.require("lua5.4"), "-e", script)
+        self.assertIn("needs Lua 5.4, not Lua 5.3.", result.stderr)
+
     def test_python_gets_its_binding_unless_told_otherwise(self):
         loaded = f"{self.add_binding('python/sitecustomize.py').parent}:own"
         for name, flags, expected in [("python3.11", [], loaded), ("pythonic", [], "own"),
