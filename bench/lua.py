@@ -5,6 +5,7 @@ of those of neighbouring runs, in CPU time of the whole process. Two plain inter
 the noise. The peer is the usual pure-Lua profiler: a count hook that reads the stack.
 """
 
+import math
 import os
 import pathlib
 import random
@@ -56,6 +57,12 @@ def run_generation(build: pathlib.Path, ratios: dict[tuple[str, str], list[float
         process.communicate()
 
 
+def standard_error(values: list[float]) -> float:
+    """Of the median, from the quartiles, which a few disturbed runs do not move."""
+    low, _, high = statistics.quantiles(values)
+    return 0.93 * (high - low) / math.sqrt(len(values))
+
+
 def main() -> None:
     build = pathlib.Path(sys.argv[1]).resolve()
     if not shutil.which("lua5.4") or not (build / "lua/5.4/runtime_prof.so").exists():
@@ -69,7 +76,8 @@ def main() -> None:
     for name in list(SETTINGS)[1:]:
         columns = [ratios[name, workload] for workload in WORKLOADS]
         columns.append([ratio for column in columns for ratio in column])
-        print(f"{name:18}" + "".join(f"{statistics.median(column):12.3f}" for column in columns))
+        print(f"{name:18}" + "".join(f"{statistics.median(column):12.3f}" for column in columns)
+              + f" +- {standard_error(columns[-1]):.3f}")
 
 
 if __name__ == "__main__":

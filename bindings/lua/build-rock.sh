@@ -11,7 +11,7 @@ test -x "$source/configure" || autoreconf -i "$source"
 (
     cd "$work"
     "$source/configure" -q --disable-dependency-tracking --with-lua LUA_CFLAGS="-I$1"
-    make -s all
+    make -s lua/5.4/runtime_prof.so
 )
 mkdir -p "$2"
 cp "$work/lua/5.4/runtime_prof.so" "$work/libruntime-prof.so.1" "$2"

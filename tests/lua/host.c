@@ -58,7 +58,7 @@ static void lua_frames_stand_inside_the_hosts(void) {
     host_calls(L, "make");
     stop_and_fold();
     const char *host = strstr(folded, ";host_calls");
-    CHECK(host && strncmp(strchr(host + 1, ';'), ";make", 5) == 0, "%s", folded);
+    CHECK(host && strncmp(strchr(host + 1, ';'), ";make ", 6) == 0, "%s", folded);
     lua_close(L);
 }
 

@@ -152,9 +152,10 @@ class Run(lua_support.TestCase):
             self.assertAlmostEqual(support.total_weight(stacks, "leaks") / 7.2e6, 1, delta=0.12)
 
     def test_luacheck_shows_its_own_functions_and_lines(self):
+        lua_support.interpreter()
         luacheck = support.require("luacheck")
         library = support.require("/usr/share/lua/5.1/luacheck")
-        support.rtprof("run", "-o", self.folder / "out.pb.gz", "--", lua_support.interpreter(),
+        support.rtprof("run", "--interval", "1ms", "-o", "out.pb.gz", "--", "lua5.4",
                        luacheck, "--no-config", library, status=None, cwd=self.folder,
                        env={"LUA_PATH_5_4": f"{library}/../?.lua;{library}/../?/init.lua"})
         stacks = support.folded(self.folder / "out.pb.gz", "--lines")
