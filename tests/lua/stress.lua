@@ -37,8 +37,9 @@ local parts = {
     end,
     function()
         serial = serial % 9000 + 1
-        local source = "local function f%04d() for _ = 1, 2000 do end end f%04d()"
-        load(source:format(serial, serial))()
+        local name = ("f%04d"):format(serial)
+        prof.label("running", name)
+        load((("local function F() for _ = 1, 20000 do end end F()"):gsub("F", name)))()
     end,
     function() setmetatable({}, {__gc = function() descend(100) end}) end,
     function() ("a b c d e f"):rep(10):gsub("%w", function() return descend(10) end) end,
@@ -60,7 +61,7 @@ repeat
     for _, stack in ipairs(prof.profile {focus = "f[0-9]"}.stacks) do
         for _, frame in ipairs(stack.frames) do
             local name = frame.name:match("^f%d+$")
-            assert(not name or frame.file:find(name), frame.name)
+            assert(not name or name == stack.labels.running, frame.name)
             checked = checked + (name and 1 or 0)
         end
     end
