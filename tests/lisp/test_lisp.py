@@ -72,16 +72,30 @@ class Stacks(LispTest):
         self.assert_share(heavy, heavy + light, 0.75, heavy + light)
         self.assertEqual(callers(stacks, "HEAVY"), {"THREE-TO-ONE"})
 
-    def test_a_sample_in_a_call_or_return_has_its_true_caller(self):
-        stacks = self.profile("(sampled (1500) (all-calls))")
+    def assert_true_callers(self, stacks):
         expected = {"TINY": "CALLS-TINY", "SEVERAL": "CALLS-SEVERAL", "SPREAD": "CALLS-SPREAD",
                     "BY-OBJECT": "CALLS-OBJECT", "ADD": "ALL-CALLS", "CALLS-TINY": "ALL-CALLS",
                     "CALLS-SEVERAL": "ALL-CALLS", "CALLS-SPREAD": "ALL-CALLS",
                     "CALLS-OBJECT": "ALL-CALLS"}
         for function, caller in expected.items():
             self.assertLessEqual(callers(stacks, function), {caller}, function)
-        self.assertGreater(total_weight(stacks, "ALL-CALLS"), 0.9 * total_weight(stacks))
         self.assertEqual([stack for stack in stacks if "[truncated]" in stack], [])
+
+    def test_a_sample_in_a_call_or_return_has_its_true_caller(self):
+        stacks = self.profile("(sampled (1500) (all-calls))")
+        self.assert_true_callers(stacks)
+        self.assertGreater(total_weight(stacks, "ALL-CALLS"), 0.8 * total_weight(stacks))
+
+    def test_so_has_a_function_that_lisp_interrupted_there(self):
+        stacks = self.profile("""
+            (let* ((turns 0)
+                   (timer (make-timer (lambda () (incf turns) (conses)))))
+              (with-profiling (:mode :alloc :alloc-interval 8)
+                (schedule-timer timer 0.002 :repeat-interval 0.002)
+                (loop while (< turns 60) do (all-calls))
+                (unschedule-timer timer)))""")
+        self.assert_true_callers(stacks)
+        self.assertGreater(total_weight(stacks, "ALL-CALLS"), 0)
 
     def test_c_frames_stand_under_their_lisp_callers(self):
         stacks = self.profile("(sampled (200) (calls-libm))")

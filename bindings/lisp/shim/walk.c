@@ -17,12 +17,28 @@ typedef struct cursor {
     bool collecting;
     bool full; /* the sample takes no more frames */
     uintptr_t pc, sp, fp;
+    uintptr_t context; /* of the signal that interrupted Lisp at pc, or 0 if Lisp called C */
 } cursor;
 
 /* An unreadable word reads as 0, which is neither a frame nor code. */
 static uintptr_t word_at(const cursor *at, uintptr_t address) {
     uintptr_t word;
     return prof_walk_read(at->walk, lisp_pointer(address), &word, sizeof word) ? 0 : word;
+}
+
+static uintptr_t register_in(const cursor *at, uintptr_t context, int name) {
+    return word_at(at, context + offsetof(ucontext_t, uc_mcontext.gregs) + name * sizeof(greg_t));
+}
+
+/* The signal is ours, or one of SBCL's, whose context lies between its handler's frame
+ * and that of the trampoline to which the handler returns. */
+static uintptr_t find_context(const cursor *at) {
+    size_t count = prof_walk_value(at->walk, PROF_WALK_NATIVE_COUNT, 0);
+    uintptr_t context = count < 2 ? prof_walk_value(at->walk, PROF_WALK_SIGNAL_CONTEXT, 0)
+                                  : prof_walk_value(at->walk, PROF_WALK_NATIVE_TOP, count - 2);
+    bool matches = context && register_in(at, context, REG_RIP) == at->pc &&
+                   register_in(at, context, REG_RSP) == at->sp;
+    return matches ? context : 0;
 }
 
 static bool is_lisp(uintptr_t pc) {
@@ -70,15 +86,13 @@ static bool leave_routine(cursor *at) {
 
 /* Leaves a function that a signal interrupted, at any instruction. */
 static bool leave_interrupted(cursor *at) {
-    const ucontext_t *context =
-        lisp_pointer(prof_walk_value(at->walk, PROF_WALK_SIGNAL_CONTEXT, 0));
     if (lisp_at_entry(at->pc)) {
         at->pc = word_at(at, at->sp);
         at->fp = word_at(at, at->fp);
     } else if (lisp_at_return(at->pc)) {
         at->pc = word_at(at, at->sp);
-    } else if (context && lisp_at_values_return(at->pc)) {
-        at->pc = word_at(at, (uintptr_t)context->uc_mcontext.gregs[REG_RBX] - LISP_WORD);
+    } else if (lisp_at_values_return(at->pc)) {
+        at->pc = word_at(at, register_in(at, at->context, REG_RBX) - LISP_WORD);
     } else {
         if (lisp_in_callee_frame(at->pc))
             at->fp = word_at(at, at->fp);
@@ -128,9 +142,9 @@ static bool give_caller(cursor *at, bool hide_routine) {
 }
 
 /* Gives the frames from a handover to the C that called them. */
-static bool give_lisp_frames(cursor *at, bool interrupted, bool hide_routine) {
+static bool give_lisp_frames(cursor *at, bool hide_routine) {
     bool from_callback = false;
-    if (interrupted && !give_interrupted(at))
+    if (at->context && !give_interrupted(at))
         return false;
     for (; is_lisp(at->pc) && !at->full; hide_routine = false) {
         from_callback = lisp_within(lisp.spaces[LISP_STATIC], at->pc);
@@ -143,8 +157,6 @@ static bool give_lisp_frames(cursor *at, bool interrupted, bool hide_routine) {
 
 static prof_walk_result give_frames(cursor *at, prof_place place) {
     prof_walk *walk = at->walk;
-    bool interrupted =
-        place == PROF_IN_HANDLER && !prof_walk_value(walk, PROF_WALK_NATIVE_COUNT, 0);
     bool hide_routine = place == PROF_IN_CALL && lisp_reporting_allocation;
     if (at->collecting)
         prof_walk_frame(walk, lisp_gc_name, 0, NULL);
@@ -155,13 +167,14 @@ static prof_walk_result give_frames(cursor *at, prof_place place) {
         at->pc = prof_walk_value(walk, PROF_WALK_PC, 0);
         at->sp = sp;
         at->fp = prof_walk_value(walk, PROF_WALK_FP, 0);
-        if (!give_lisp_frames(at, interrupted, hide_routine))
+        at->context = find_context(at);
+        if (!give_lisp_frames(at, hide_routine))
             return PROF_WALK_TRUNCATED;
         /* The main thread left its first stack to enter Lisp; nothing of interest lies there. */
         if (at->full || (lisp_within(lisp.main_stack, sp) && !lisp_within(lisp.main_stack, at->sp)))
             break;
         prof_walk_native(walk, at->pc, at->sp, at->fp);
-        interrupted = hide_routine = false;
+        hide_routine = false;
     }
     return PROF_WALK_DONE;
 }
