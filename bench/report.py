@@ -1,7 +1,7 @@
 """Times rtprof report beside go tool pprof -top, and shows how it grows with the stacks.
 
 Usage: python3 bench/report.py BUILD_DIR [PPROF_FILE]
-Without a file it generates one of 23,000 functions, about 1 MB packed.
+Without a file it generates one of 23,000 functions and 24,000 stacks.
 """
 
 import os
