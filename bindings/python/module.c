@@ -88,6 +88,11 @@ static PyObject *sampling_modes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 
 /* ---- The calling thread ---- */
 
+static PyObject *thread_register(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    prof_thread_self();
+    Py_RETURN_NONE;
+}
+
 static PyObject *thread_label(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *key, *value;
     if (!PyArg_ParseTuple(arguments, "zz", &key, &value))
@@ -248,6 +253,7 @@ static int load(PyObject *Py_UNUSED(module)) {
 
 static PyMethodDef methods[] = {{"command", command, METH_O, NULL},
                                 {"sampling_modes", sampling_modes, METH_NOARGS, NULL},
+                                {"thread_register", thread_register, METH_NOARGS, NULL},
                                 {"thread_label", thread_label, METH_VARARGS, NULL},
                                 {"thread_pause", thread_pause, METH_NOARGS, NULL},
                                 {"thread_resume", thread_resume, METH_NOARGS, NULL},

@@ -98,10 +98,10 @@ class Control(binding.TestCase):
                           if "work" not in binding.python_names(s)], [])
 
     def test_stopping_puts_back_what_starting_replaced(self):
-        before = os.execv, os.execve
+        before = os.execv, os.execve, dict(vars(threading.Thread))
         with runtime_prof.profiling(interval="1ms"):
             work()
-        self.assertEqual((os.execv, os.execve), before)
+        self.assertEqual((os.execv, os.execve, dict(vars(threading.Thread))), before)
 
 
 class Results(binding.TestCase):

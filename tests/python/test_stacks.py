@@ -71,6 +71,16 @@ class Weights(binding.TestCase):
         parts = [profile.weight(name).total for name in ("heavy", "light")]
         self.assert_share(parts[0], sum(parts), 0.75, profile.samples())
 
+    def test_short_threads_weigh_as_much_as_a_long_one(self):
+        with runtime_prof.profiling(interval="1ms") as run:
+            for _ in range(20):
+                thread = threading.Thread(target=heavy)
+                thread.start()
+                thread.join()
+                light()
+        parts = [run.profile.weight(name).total for name in ("heavy", "light")]
+        self.assert_share(parts[0], sum(parts), 0.75, run.profile.samples())
+
     def test_wall_time_of_blocked_threads_goes_to_their_functions(self):
         slept = {long_nap: [], short_nap: []}
         with runtime_prof.profiling(mode="wall", interval="1ms") as run:

@@ -12,6 +12,7 @@ import _runtime_prof as native
 
 from ._options import Option, decode, encode
 from ._profile import Profile, snapshot
+from ._wrappers import set_wrappers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,33 +31,6 @@ def _is_running() -> bool:
     return native.sampling_modes() != 0
 
 
-class _StopsFirst:
-    """Stands for os.execv or os.execve while sampling runs.
-
-    A signal that is pending at an exec would kill the new program.
-    """
-
-    def __init__(self, function: Callable[..., object]) -> None:
-        self.function = function
-        functools.update_wrapper(self, function)
-
-    def __call__(self, *arguments: object, **keywords: object) -> object:
-        if not _is_running():
-            return self.function(*arguments, **keywords)
-        native.command(b"stop")
-        try:
-            return self.function(*arguments, **keywords)
-        finally:
-            native.command(b"resume")
-
-
-def _guard_exec(wanted: bool) -> None:
-    for name in ("execv", "execve"):  # the other exec functions of os call these
-        function = getattr(os, name)
-        if isinstance(function, _StopsFirst) != wanted:
-            setattr(os, name, _StopsFirst(function) if wanted else function.function)
-
-
 def command(text: str, /, **options: Option) -> str:
     """Runs a command, such as "dump,format=folded", and returns what it prints."""
     was_running = _is_running()
@@ -64,7 +38,7 @@ def command(text: str, /, **options: Option) -> str:
         return decode(native.command(encode(options, text)))
     finally:
         if _is_running() != was_running:
-            _guard_exec(not was_running)
+            set_wrappers(not was_running)
 
 
 def start(**options: Option) -> None:
