@@ -6,7 +6,7 @@
 #include "capture/unwinder.h"
 #include "os/memory.h"
 
-enum { WORD = 8, MOST_INSTRUCTIONS = 3000, MOST_FORKS = 8, VISITED_BITS = 1024 };
+enum { WORD = 8, MOST_INSTRUCTIONS = 3000, MOST_FORKS = 16, VISITED_BITS = 2048 };
 
 /* A register's value, by what sp and fp were at the start. */
 typedef struct value {
@@ -107,7 +107,7 @@ static prof_rule rule_at_return(const path *now) {
 }
 
 static bool is_new(search *state, uintptr_t pc) {
-    unsigned bit = (unsigned)(pc * PROF_GOLDEN >> 32) % VISITED_BITS;
+    unsigned bit = pc / 4 % VISITED_BITS; /* a clash only loses a path */
     bool was_visited = state->visited[bit / 8] >> bit % 8 & 1;
     state->visited[bit / 8] |= (uint8_t)(1 << bit % 8);
     return !was_visited;
@@ -124,7 +124,9 @@ static void fork_at(search *state, const path *now, uintptr_t pc) {
 /* Follows one path until it ends, and tells whether that was by leaving the function. */
 static bool follow_path(search *state, prof_cursor *cursor, path *now, unsigned *budget) {
     bool has_just_dropped = false;
+    uintptr_t next_function = 0; /* where one would start, if the latest call never returns */
     for (cursor->at = now->pc; *budget > 0; --*budget) {
+        bool may_be_next = cursor->at == next_function;
         prof_instruction instruction = prof_instruction_decode(cursor);
         prof_effect effect = instruction.effect;
         uintptr_t target = cursor->at + (uintptr_t)instruction.amount;
@@ -142,6 +144,10 @@ static bool follow_path(search *state, prof_cursor *cursor, path *now, unsigned 
         int before = now->sp.offset;
         apply(now, instruction);
         has_just_dropped = now->sp.offset > before;
+        if (may_be_next && now->sp.offset == before - WORD)
+            return false;
+        if (effect == PROF_EFFECT_CALL)
+            next_function = (cursor->at + 15) & -(uintptr_t)16;
     }
     return false;
 }

@@ -4,14 +4,9 @@
 #include "capture/unwinder.h"
 #include "os/memory.h"
 
-enum { WORD = sizeof(uintptr_t), RECORD = 2 * WORD };
+#include <unistd.h>
 
-/* With glibc, a module's code that has no table is a runtime's, and keeps frame pointers. */
-#ifdef __GLIBC__
-enum { IS_GLIBC = 1 };
-#else
-enum { IS_GLIBC = 0 };
-#endif
+enum { WORD = sizeof(uintptr_t), RECORD = 2 * WORD };
 
 static bool word_at(prof_unwinder *unwinder, uintptr_t address, uintptr_t *word) {
     return prof_stack_view_word(&unwinder->view, address, word);
@@ -97,7 +92,7 @@ static bool hides_frame(prof_unwinder *unwinder, const prof_native_frame *frame)
     return false;
 }
 
-static bool step_by_record(prof_unwinder *unwinder, prof_native_frame *frame, bool is_doubtful) {
+static bool step_by_record(prof_unwinder *unwinder, prof_native_frame *frame) {
     enum { LARGEST_FRAME = 1 << 20 };
     prof_native_frame caller = {.sp = frame->fp + RECORD, .after_call = true};
     uintptr_t target;
@@ -106,8 +101,6 @@ static bool step_by_record(prof_unwinder *unwinder, prof_native_frame *frame, bo
         !word_at(unwinder, frame->fp + WORD, &caller.pc))
         return false;
     caller.pc = prof_cpu_strip(caller.pc);
-    if (is_doubtful && hides_frame(unwinder, frame))
-        return false;
     if (prof_rule_for(unwinder, caller.pc - 1).kind == PROF_RULE_NONE) {
         /* Interpreters push return addresses that follow no call, so a chain will do too. */
         bool is_chained = caller.fp - caller.sp <= LARGEST_FRAME && caller.fp % WORD == 0 &&
@@ -139,11 +132,20 @@ static bool step_by_following(prof_unwinder *unwinder, uint32_t module, prof_nat
     return true;
 }
 
+/* Code with no table is mostly a runtime's, and does. In musl, fp may point at any stale frame. */
+static bool keeps_frame_pointers(uint32_t module) {
+#ifdef __GLIBC__
+    return module != 0;
+#else
+    return module != prof_module_find((uintptr_t)syscall, true);
+#endif
+}
+
 bool prof_step_by_guess(prof_unwinder *unwinder, prof_rule rule, prof_native_frame *frame) {
     unwinder->careful = true;
     if (PROF_CPU_HAS_LINK || !rule.module)
         return (frame->context && step_without_record(unwinder, frame)) ||
-               step_by_record(unwinder, frame, false);
+               step_by_record(unwinder, frame);
     return step_by_following(unwinder, rule.module, frame) ||
-           step_by_record(unwinder, frame, !IS_GLIBC);
+           (keeps_frame_pointers(rule.module) && step_by_record(unwinder, frame));
 }

@@ -113,8 +113,12 @@ prof_rule prof_rule_for(prof_unwinder *unwinder, uintptr_t address) {
 
 /* Code is read by system calls: it may be execute-only, or behind a protection key. */
 static prof_call read_call(uintptr_t return_address, uintptr_t *target) {
-    uint8_t code[PROF_CPU_CODE_SIZE];
-    if (!prof_memory_read(return_address - PROF_CPU_CALL_SIZE, code, PROF_CPU_CALL_SIZE))
+    uint8_t code[PROF_CPU_CODE_SIZE] = {0};
+    size_t in_page = return_address % PROF_PAGE;
+    /* The call may be at the very start of a mapping. */
+    if (!prof_memory_read(return_address - PROF_CPU_CALL_SIZE, code, PROF_CPU_CALL_SIZE) &&
+        (in_page >= PROF_CPU_CALL_SIZE ||
+         !prof_memory_read(return_address - in_page, code + PROF_CPU_CALL_SIZE - in_page, in_page)))
         return PROF_CALL_NONE;
     prof_call call = prof_cpu_call_before(code, return_address, target);
     uintptr_t slot = call == PROF_CALL_BY_SLOT ? *target : 0;

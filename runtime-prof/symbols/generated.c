@@ -4,7 +4,9 @@
 #include "os/clock.h"
 #include "profile/copy.h"
 #include "symbols/code_map.h"
+#include "symbols/native.h"
 #include "symbols/perf_map.h"
+#include "symbols/remapped.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -46,6 +48,7 @@ void prof_generated_start(const char *path, void (*wake)(void)) {
 void prof_generated_stop(void) {
     prof_code_map_stop();
     prof_perf_map_close(&followed);
+    prof_remapped_forget();
     is_started = false;
 }
 
@@ -54,6 +57,7 @@ void prof_generated_refresh(prof_profile *profile) {
         prof_perf_map_read(&followed, profile);
     else if (is_started)
         prof_add_warning(profile, "the perf map is not followed: memory ran out");
+    prof_remapped_verify();
     if (prof_code_map_has_dropped())
         prof_add_warning(profile, "generated code came and went faster than samples were "
                                   "collected, so some of it has no name");
@@ -88,6 +92,9 @@ uint32_t prof_generated_locate(prof_profile *profile, uintptr_t address, uint64_
     if (prof_code_map_find(address, time, &start, name))
         return add_named(profile, address, start, name, false);
     const prof_range *entry = prof_perf_map_find(&followed, address, time, &ambiguous);
+    uint64_t original = entry ? 0 : prof_remapped_frame(address);
+    if (original)
+        return prof_native_locate(profile, original);
     /* What an entry replaced may have been forgotten by now. */
     if (!entry || (time < forgotten && entry->born))
         return PROF_ABSENT;

@@ -24,7 +24,7 @@ class Compilers(support.TestCase):
             needed = ["base/arena.c", "base/error.c", "base/table.c", "base/vector.c",
                       "profile/profile.c"]
             sources = [LIBRARY / name for name in listed + needed
-                       if not re.search("generated|_map|ranges", name)]
+                       if not re.search("generated|_map|ranges|remapped", name)]
             support.run(support.require(compiler[0]), *compiler[1:], *FLAGS[:3], "-r", "-nostdlib",
                         "-Wall", "-Wextra", "-Werror", "-fPIC", *sources,
                         "-o", self.folder / "all.o")
