@@ -66,25 +66,36 @@ static void measure(int depth, bool cold) {
            times[2][ROUNDS / 2] - times[0][ROUNDS / 2]);
 }
 
-/* Each frame has a return address of its own, as in a real program. */
-#define CASE(n)                                                                                    \
-    case n:                                                                                        \
-        descend(left - 1, depth);                                                                  \
-        __asm__ volatile("" ::"i"(n));                                                             \
-        break;
-#define CASES4(n) CASE(n) CASE(n + 1) CASE(n + 2) CASE(n + 3)
-#define CASES16(n) CASES4(n) CASES4(n + 4) CASES4(n + 8) CASES4(n + 12)
-#define CASES64(n) CASES16(n) CASES16(n + 16) CASES16(n + 32) CASES16(n + 48)
+static void descend(int left, int depth);
 
-__attribute__((noinline)) static void descend(int left, int depth) {
-    switch (left) {
-        CASES64(1)
-        CASES64(65)
-    default:
-        measure(depth, false);
-        if (depth == 32)
-            measure(depth, true);
+/* Each frame is a function of its own, as in a real program. */
+#define DEFINE(n)                                                                                  \
+    static void step##n(int left, int depth) {                                                     \
+        descend(left - 1, depth);                                                                  \
+        __asm__ volatile("" ::"i"(0##n));                                                          \
     }
+#define LIST(n) step##n,
+// clang-format off
+#define EIGHT(f, n) f(n##0) f(n##1) f(n##2) f(n##3) f(n##4) f(n##5) f(n##6) f(n##7)
+#define MANY(f, n) \
+    EIGHT(f, n##0) EIGHT(f, n##1) EIGHT(f, n##2) EIGHT(f, n##3) \
+    EIGHT(f, n##4) EIGHT(f, n##5) EIGHT(f, n##6) EIGHT(f, n##7)
+// clang-format on
+
+MANY(DEFINE, 0)
+MANY(DEFINE, 1)
+
+static void bottom(int left, int depth) {
+    (void)left;
+    measure(depth, false);
+    if (depth == 32)
+        measure(depth, true);
+}
+
+/* A tail call, so it leaves no frame. */
+static void descend(int left, int depth) {
+    static void (*const steps[])(int, int) = {bottom, MANY(LIST, 0) MANY(LIST, 1)};
+    steps[left](left, depth);
 }
 
 static bool wants_round;

@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { RED_ZONE = 128, LONGEST_PROOF = 16 << 20, LONGEST_GROWTH = 256 << 10 };
+enum { LONGEST_PROOF = 16 << 20, LONGEST_GROWTH = 256 << 10 };
 
 uintptr_t prof_main_stack_top;
 
@@ -54,23 +54,14 @@ static void prove_own_stack(prof_stack_memory *memory, uintptr_t sp) {
         memory->high = proven;
 }
 
-static bool enter_range(prof_stack_view *view, uintptr_t sp, uintptr_t low, uintptr_t high) {
-    if (sp < low || sp >= high)
-        return false;
-    /* A runtime may put guard pages of its own further under sp. */
-    view->low = PROF_MAX(low, PROF_MAX(sp & -PROF_PAGE, sp - RED_ZONE));
-    view->high = high;
-    return true;
-}
-
 void prof_stack_view_enter(prof_stack_view *view, uintptr_t sp) {
     prof_stack_memory *memory = view->memory;
     *view = (prof_stack_view){.memory = memory};
-    if (!memory || enter_range(view, sp, memory->low, memory->high) ||
-        enter_range(view, sp, memory->fiber_low, memory->fiber_high))
+    if (!memory || prof_stack_view_set(view, sp, memory->low, memory->high) ||
+        prof_stack_view_set(view, sp, memory->fiber_low, memory->fiber_high))
         return;
     prove_own_stack(memory, sp);
-    if (enter_range(view, sp, memory->low, memory->high))
+    if (prof_stack_view_set(view, sp, memory->low, memory->high))
         return;
     view->low = view->high = sp & -PROF_PAGE;
     view->can_grow = true;

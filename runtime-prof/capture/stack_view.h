@@ -2,7 +2,9 @@
 #ifndef PROF_CAPTURE_STACK_VIEW_H
 #define PROF_CAPTURE_STACK_VIEW_H
 
+#include "base/vector.h"
 #include "capture/unwind.h"
+#include "os/memory.h"
 
 /* The word at an address in [low, high) can be loaded from address + shift. */
 typedef struct prof_stack_view {
@@ -13,6 +15,18 @@ typedef struct prof_stack_view {
 
 /* An address at the top of the first thread's stack. Set once, before any walk. */
 extern uintptr_t prof_main_stack_top;
+
+/* Views a readable range from sp up, if sp is in it. */
+static inline bool prof_stack_view_set(prof_stack_view *view, uintptr_t sp, uintptr_t low,
+                                       uintptr_t high) {
+    enum { RED_ZONE = 128 };
+    if (sp < low || sp >= high)
+        return false;
+    /* A runtime may put guard pages of its own further under sp. */
+    view->low = PROF_MAX(low, PROF_MAX(sp & -PROF_PAGE, sp - RED_ZONE));
+    view->high = high;
+    return true;
+}
 
 /* Turns to the stack that sp points into. */
 void prof_stack_view_enter(prof_stack_view *view, uintptr_t sp);

@@ -67,7 +67,8 @@ static void finish(walk *state, prof_unwind_end end) {
 
 /* ---- Stepping ---- */
 
-static void run_cached(walk *state) {
+/* Stops short of the frame at the address last. Returns true once it has stored the root. */
+static bool run_cached(walk *state, uintptr_t last) {
     const prof_stack_view view = state->unwinder.view;
     uint64_t *frames = state->out->frames;
     uintptr_t *tops = state->out->tops;
@@ -78,9 +79,17 @@ static void run_cached(walk *state) {
     uintptr_t sp = state->frame.sp;
     uintptr_t fp = state->frame.fp;
     prof_rule rule;
-    while (next < capacity && !(address >> PROF_ADDRESS_BITS) &&
-           prof_cache_find_next(address, &place, &rule.bits) && rule.kind >= PROF_RULE_FROM_SP &&
+    bool is_root = false;
+    while (next < capacity && address != last && !(address >> PROF_ADDRESS_BITS) &&
+           prof_cache_find_next(address, &place, &rule.bits) &&
            prof_rule_is_verified(&state->unwinder, rule)) {
+        if (rule.kind < PROF_RULE_FROM_SP) {
+            is_root = rule.kind == PROF_RULE_ROOT;
+            break;
+        }
+        /* A real tick finds cold caches, and these are what the next frames will need. */
+        __builtin_prefetch((const void *)((uintptr_t)&prof_rules.entries[place] + 128));
+        __builtin_prefetch((const void *)(sp + view.shift + 256));
         uintptr_t cfa = (rule.kind == PROF_RULE_FROM_FP ? fp : sp) + rule.cfa_words * sizeof sp;
         uintptr_t return_at = cfa - rule.return_slot * sizeof sp;
         uintptr_t fp_at = rule.fp_slot ? cfa - rule.fp_slot * sizeof sp : return_at;
@@ -100,6 +109,9 @@ static void run_cached(walk *state) {
     if (next != state->next)
         state->frame = (prof_native_frame){address + 1, sp, fp, .after_call = true};
     state->next = next;
+    if (is_root)
+        store(state, rule.module, address, sp);
+    return is_root;
 }
 
 /* Only sp and fp are followed. The rare frame that depends on another register,
@@ -141,7 +153,7 @@ static prof_unwind_end why_stopped(const walk *state, prof_rule rule) {
 }
 
 /* Stores the frame and moves to its caller, or returns false with the reason. */
-static bool take_frame(walk *state, prof_unwind_end *end) {
+__attribute__((noinline)) static bool take_frame(walk *state, prof_unwind_end *end) {
     prof_native_frame *frame = &state->frame;
     uintptr_t address = prof_native_address(frame);
     uintptr_t sp = frame->sp;
@@ -168,8 +180,10 @@ static bool take_frame(walk *state, prof_unwind_end *end) {
 }
 
 static prof_unwind_end run(walk *state) {
-    prof_unwind_end end;
-    for (run_cached(state); take_frame(state, &end); run_cached(state)) {
+    while (!run_cached(state, 0)) {
+        prof_unwind_end end;
+        if (!take_frame(state, &end))
+            return end;
         if (state->frame.context) {
             state->origin = state->frame;
             prof_stack_view_enter(&state->unwinder.view, state->frame.sp);
@@ -179,7 +193,7 @@ static prof_unwind_end run(walk *state) {
             (uint64_t)state->laps * (state->out->capacity / 2) > MOST_FRAMES)
             return PROF_UNWIND_BROKEN;
     }
-    return end;
+    return PROF_UNWIND_ROOT;
 }
 
 static void begin(walk *state, prof_unwind *unwind, const prof_registers *from) {
@@ -195,7 +209,9 @@ static void begin(walk *state, prof_unwind *unwind, const prof_registers *from) 
     state->out = unwind;
     state->next = unwind->count;
     state->laps = state->signals = 0;
-    prof_stack_view_enter(&state->unwinder.view, from->sp);
+    if (!unwind->memory || !prof_stack_view_set(&state->unwinder.view, from->sp,
+                                                unwind->memory->low, unwind->memory->high))
+        prof_stack_view_enter(&state->unwinder.view, from->sp);
 }
 
 void prof_unwind_stack(prof_unwind *unwind, const prof_registers *from) {
@@ -211,6 +227,10 @@ __attribute__((noinline)) void prof_unwind_here(prof_unwind *unwind, const void 
     PROF_CPU_HERE(here.pc, here.sp, here.fp);
     begin(&state, unwind, &here);
     uintptr_t first = prof_cpu_strip((uintptr_t)return_address);
+    /* The frames that this stores are written over. */
+    if (run_cached(&state, first - 1))
+        state.frame = state.origin;
+    state.next = unwind->count;
     for (unsigned skipped = 0; state.frame.pc != first; skipped++) {
         prof_rule rule = prof_rule_for(&state.unwinder, prof_native_address(&state.frame));
         if (skipped == MOST_SKIPPED || rule.kind == PROF_RULE_ROOT || !step(&state, rule)) {

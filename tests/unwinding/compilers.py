@@ -65,7 +65,8 @@ class Compilers(support.TestCase):
                                      both_cut=0.005 if exceptions else 0)
 
     def test_a_blocked_thread_has_its_callers_with_frame_pointers(self):
-        for compiler in ["gcc", "-O0"], ["gcc", "-O2", "-fstack-clash-protection"], ["clang", "-O2"]:
+        hardened = ["gcc", "-O2", "-fstack-clash-protection", "-fcf-protection"]
+        for compiler in ["gcc", "-O0"], hardened, ["clang", "-O2"]:
             with self.subTest(compiler=compiler):
                 support.run(self.build(["gcc"], compiler + ["-fno-omit-frame-pointer"],
                                        "blocked.c"))

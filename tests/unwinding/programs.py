@@ -7,7 +7,7 @@ import support
 
 SCRIPT = """
 function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
-function strings() { return Array.from({length: 9000}, (_, i) => `${i}`.replace(/1/g, "x")).sort(); }
+function strings() { return Array.from({length: 9e3}, (_, i) => `${i}`.replace(/1/, "x")).sort(); }
 function used() { const time = process.cpuUsage(); return time.user + time.system; }
 console.log(process.pid);
 while (used() < 700000) { fibonacci(25); strings(); }
@@ -21,7 +21,8 @@ def sampled(stacks):
 class Programs(support.TestCase):
     def profile(self, *command):
         output = self.folder / "out.folded"
-        result = support.rtprof("run", "--interval", "1ms", "-o", output, "--", *command)
+        result = support.rtprof("run", "--interval", "1ms", "-o", output, "--", *command,
+                                cwd=self.folder)
         return sampled(support.parse_folded(output.read_text())), result.stdout
 
     def assert_rooted(self, stacks, share):
@@ -50,7 +51,6 @@ class Programs(support.TestCase):
 
     def test_node_has_javascript_names_and_whole_stacks(self):
         stacks, process = self.profile(support.require("node"), "--perf-basic-prof",
-                                       "--no-logfile-per-isolate", "--logfile=/dev/null",
                                        "--interpreted-frames-native-stack",
                                        self.write("script.js", SCRIPT))
         pathlib.Path(f"/tmp/perf-{int(process)}.map").unlink()

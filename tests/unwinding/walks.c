@@ -280,7 +280,7 @@ static int status_when_filtered(bool (*function)(void), uint32_t call, bool but,
     } program = {4, filter};
     int status = -1;
     pid_t child = fork();
-    for (int round = 0; child == 0; round++) {
+    for (int round = 0; round < 2 && child == 0; round++) {
         bool passed = function();
         if (round == 1)
             syscall(SYS_exit_group, !passed);
