@@ -26,7 +26,7 @@ PROF_API int luaopen_runtime_prof(struct lua_State *L);
 /* Tell the profiler that the calling thread may run L, and that it no longer
  * does. Put them around your own lua_resume(), and around the use of a state
  * that was opened on another thread. Leave a coroutine before it is collected.
- * A thread remembers the last 16 that it entered. [thread] */
+ * The module must be open. A thread remembers the last 16 that it entered. [thread] */
 PROF_API void prof_lua_enter(struct lua_State *L);
 PROF_API void prof_lua_leave(struct lua_State *L);
 

@@ -53,7 +53,8 @@ static void set_entered(size_t index, const raw_state *state) {
 }
 
 void prof_lua_enter(lua_State *L) {
-    if (!attached && !attach())
+    /* Without a runtime no state has been opened, and this Lua has not been checked. */
+    if (!attached && !(runtime && attach()))
         return;
     const raw_state *state = (const raw_state *)L;
     size_t index = 0;
