@@ -162,6 +162,18 @@ static int set_command(const prof_request *request, const char *spool) {
     return status ? status : set("RTPROF_WARNINGS", "%s" PROF_SPOOL_WARNINGS, spool);
 }
 
+/* Under another rtprof run, drops that one's library: two would fight over the signal. */
+static int preload_first(const char *library) {
+    const char *earlier = getenv("LD_PRELOAD");
+    char *list = strdup(earlier ? earlier : ""), *rest;
+    int status = list ? set("LD_PRELOAD", "%s", library) : prof_fail_memory();
+    for (char *from = list, *each; !status && (each = strtok_r(from, " :", &rest)); from = NULL)
+        if (!strstr(each, PRELOAD_NAME))
+            status = set("LD_PRELOAD", "%s:%s", getenv("LD_PRELOAD"), each);
+    free(list);
+    return status;
+}
+
 int prof_preloading_prepare(const prof_request *request, const prof_program *program,
                             const char *spool) {
     char folder[PATH_MAX], library[PATH_MAX + sizeof PRELOAD_NAME];
@@ -174,7 +186,7 @@ int prof_preloading_prepare(const prof_request *request, const prof_program *pro
     snprintf(library, sizeof library, "%s/" PRELOAD_NAME, folder);
     /* Ours comes first, so that it also sees the calls of a preloaded allocator.
      * AddressSanitizer would insist on that place, though it works without. */
-    if ((status = prepend("LD_PRELOAD", library)) ||
+    if ((status = preload_first(library)) ||
         (status = prepend("ASAN_OPTIONS", "verify_asan_link_order=0")) ||
         (status = set_command(request, spool)))
         return status;

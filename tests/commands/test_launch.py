@@ -115,6 +115,11 @@ class Libraries(support.TestCase):
         self.assertEqual(variables["LD_PRELOAD"], f"{self.libdir / support.PRELOAD.name}:libc.so.6")
         self.assertEqual(messages, "")
 
+    def test_under_another_rtprof_only_the_inner_library_is_loaded(self):
+        inner = [self.bindir / "rtprof", "run", "printenv", "LD_PRELOAD"]
+        self.assertEqual(support.rtprof("run", *inner).stdout,
+                         f"{self.libdir / support.PRELOAD.name}\n")
+
     def test_lua_gets_its_binding_and_its_own_start_up_code(self):
         loader = self.add_binding("lua/autoload.lua")
         variables, _ = self.run_as("lua5.4", LUA_INIT="x = 1")
