@@ -1,6 +1,7 @@
 """Our speedscope, JFR and folded files, read by other people's readers."""
 
 import collections
+import itertools
 import json
 import re
 
@@ -78,7 +79,8 @@ class Speedscope(support.TestCase):
         data = self.load("timed")
         names = [frame["name"] for frame in data["shared"]["frames"]]
         stacks = [[names[frame] for frame in stack] for stack in data["profiles"][0]["samples"]]
-        self.assertEqual(stacks, [["main", "early"]] * 100 + [["main", "late"]] * 300)
+        runs = [(stack, len(list(same))) for stack, same in itertools.groupby(stacks)]
+        self.assertEqual(runs, [(["main", "early"], 100), (["main", "late"], 300)])
 
     def test_names_stay_text(self):
         data = self.load("hostile")
