@@ -52,7 +52,9 @@
 (defun thread-id (thread)
   "The kernel's id of THREAD, or NIL if it has ended. One just made has none for a moment."
   (loop while (sb-thread:thread-alive-p thread)
-        do (let ((id (sb-thread::thread-os-tid thread)))
+        do (let ((id (if (eq thread sb-thread:*current-thread*)
+                         (call-c "gettid" int) ; after a fork, SBCL may still hold the parent's
+                         (sb-thread::thread-os-tid thread))))
              (when (and id (plusp id))
                (return id))
              (sb-thread:thread-yield))))

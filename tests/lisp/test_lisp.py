@@ -230,6 +230,17 @@ class Survival(LispTest):
                            count (handler-case (bottomless 0)
                                    (storage-condition () t)))))"""), "50")
 
+    def test_a_forked_child_takes_its_own_profile(self):
+        stacks = stacks_of(self.lisp('(require "sb-posix")', """
+            (with-profiling (:sample-interval 0.001)
+              (light 9000000)
+              (when (zerop (sb-posix:fork))
+                (sampled (50) (heavy 9999999))
+                (folded) (finish-output) (exit :abort t))
+              (sb-posix:wait))"""))
+        self.assertGreater(total_weight(stacks, "HEAVY"), 0)
+        self.assertEqual(total_weight(stacks, "LIGHT"), 0)
+
     def test_a_core_starts_without_the_library_and_says_what_is_missing(self):
         output = self.lisp("(handler-case (start-profiling) (profiler-error (e) (princ e)))",
                            env={"RUNTIME_PROF_LIBDIR": self.folder})
