@@ -1,5 +1,6 @@
 /* prof_command(): the verbs. Nothing else in the library refers to this file, so
  * a static program that does not call it links no option and no format. */
+#include "control/hooks.h"
 #include "control/output.h"
 #include "control/schedule.h"
 #include "control/session.h"
@@ -21,6 +22,9 @@ typedef struct invocation {
     prof_sink reply; /* into kept, so that the caller's writer never runs under our lock */
     prof_vector kept;
 } invocation;
+
+/* So that the preload library finds a static copy that can obey commands. */
+static __attribute__((used)) const prof_hooks *const keep_hooks = &prof_own_hooks;
 
 static prof_lock lock;      /* guards last */
 static prof_schedule *last; /* of the last run that a command started */

@@ -32,7 +32,6 @@ struct prof_schedule {
     uint64_t next_cut, deadline;
     prof_series series;
     prof_spool spool;
-    _Atomic uint32_t attached; /* not 0 once the duty has tried the spool; it guards no data */
     prof_profile *unwritten;   /* cuts that no file took, to go into the next */
     prof_vector printed;       /* what was meant for the writer of the stop command */
     write_outcome outcome;
@@ -159,20 +158,6 @@ static void follow_fork(prof_schedule *schedule) {
         begin(schedule);
 }
 
-static bool attach(prof_schedule *schedule) {
-    bool has_reader = prof_spool_attach(&schedule->spool);
-    if (!atomic_load(&schedule->attached))
-        prof_futex_ring(&schedule->attached);
-    return has_reader;
-}
-
-/* Root may chroot at once, and the spool must be open by then. */
-static void await_attachment(prof_schedule *schedule) {
-    uint64_t deadline = prof_now() + 2 * PROF_SECOND;
-    while (!atomic_load(&schedule->attached) && prof_now() < deadline)
-        prof_futex_wait(&schedule->attached, 0, deadline);
-}
-
 static int do_duty(void *context, prof_duty_reason reason, uint64_t *next) {
     prof_schedule *schedule = context;
     if (reason == PROF_DUTY_FORKED) {
@@ -180,7 +165,7 @@ static int do_duty(void *context, prof_duty_reason reason, uint64_t *next) {
         return PROF_OK;
     }
     int status = PROF_OK;
-    if (schedule->spool.path && !attach(schedule))
+    if (schedule->spool.path && !prof_spool_attach(&schedule->spool))
         *next = 0;
     else if (reason == PROF_DUTY_ROUND)
         *next = do_round(schedule);
@@ -259,8 +244,6 @@ int prof_schedule_start(prof_schedule *schedule, const prof_settings *settings) 
     status = begin(schedule);
     if (!status && request->dump_signal)
         catch_dump_signal(request->dump_signal);
-    if (!status && request->spool && geteuid() == 0)
-        await_attachment(schedule);
     return status;
 }
 
