@@ -20,7 +20,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-SECONDS_EACH = 4.5
+SECONDS_EACH = 4.0
 DEPTH = 30
 TEXT = json.dumps([{"id": i, "tags": [f"tag {i}", "x"], "score": i / 7} for i in range(300)])
 OURS = [("cpu, 10 ms", "mode=cpu"), ("cpu, 1 ms", "mode=cpu,interval=1ms"),
@@ -65,8 +65,33 @@ def compare(name: str, switch: Callable[[bool], object]) -> None:
     print(f"{name:30}{columns[0]:>18}{columns[1]:>18}{len(ratios):>7}", flush=True)
 
 
-def measure_ours(build: Path) -> None:
-    sys.path.insert(0, str(build / "runtime-prof/python"))
+def time_steps(depth: int, samples: Callable[[], int]) -> tuple[list[int], list[int]]:
+    """The CPU time of short steps of work: those that no sample fell in, and the others."""
+    if depth:
+        return time_steps(depth - 1, samples)
+    steps: tuple[list[int], list[int]] = [], []
+    end = time.monotonic() + SECONDS_EACH / 2
+    while time.monotonic() < end or len(steps[1]) < 20:
+        began, before = time.thread_time_ns(), samples()
+        fibonacci(8)
+        sampled = samples() != before
+        steps[sampled].append(time.thread_time_ns() - began)
+    return steps
+
+
+def measure_directly() -> None:
+    """A busy machine blurs a ratio of whole runs far more than this."""
+    import runtime_prof
+    with runtime_prof.profiling():
+        thread, process = time.thread_time(), time.process_time()
+        plain, sampled = time_steps(DEPTH, runtime_prof.thread_samples)
+        thread, process = time.thread_time() - thread, time.process_time() - process
+    cost = statistics.median(sampled) - statistics.median(plain)
+    print(f"A CPU sample of {DEPTH} frames takes {cost / 1e3:.0f} µs, {cost / 1e7:.2%} of 10 ms; "
+          f"the collector's thread adds {process / thread - 1:.2%} on another core.")
+
+
+def measure_ours() -> None:
     import runtime_prof
     for name, options in OURS:
         def switch(on: bool) -> None:
@@ -93,9 +118,11 @@ def measure_under_peer(name: str) -> None:
 
 
 def main(build: Path) -> None:
+    sys.path.insert(0, str(build / "runtime-prof/python"))
+    measure_directly()
     print(f"Python {sys.version.split()[0]}; time profiled over time plain")
     print(f"{'':30}{'elapsed':>18}{'process CPU':>18}{'pairs':>7}", flush=True)
-    measure_ours(build)
+    measure_ours()
     peer = shutil.which("py-spy")
     if not peer:
         print("py-spy is not on PATH: skipped")
