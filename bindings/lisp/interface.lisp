@@ -292,12 +292,10 @@ OPTIONS are more of its options, as in (COMMAND \"start\" :MODE '(:CPU :ALLOC) :
     (profiler-error () (values))))
 
 (defun before-exit ()
-  "The library writes its files after Lisp's last moment."
-  (when *attached*
-    (when (running-p)
-      (stop-sampling))
-    (stop-courier)
-    (deliver))
+  "Left to itself, the library would write its files when Lisp can no longer name frames."
+  (when (and *attached* (running-p))
+    (handler-case (stop-profiling)
+      (profiler-error (condition) (warn "~A" condition))))
   (values))
 
 (pushnew 'before-save sb-ext:*save-hooks*)

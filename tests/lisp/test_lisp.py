@@ -390,6 +390,14 @@ class Files(LispTest):
         self.assert_named(stacks)
         self.assertEqual(callers(stacks, "HEAVY"), {"SHORT-LIVED"})
 
+    def test_a_run_that_is_never_stopped_writes_its_file_at_exit(self):
+        self.lisp('(start-profiling :sample-interval 0.001 :file "exit.folded")',
+                  "(sb-thread:make-thread (lambda () (loop (funcall (make-function 'other)))))",
+                  "(dotimes (i 50) (three-to-one))")
+        stacks = stacks_of((self.folder / "exit.folded").read_text())
+        self.assert_named(stacks)
+        self.assertGreater(total_weight(stacks, "THREE-TO-ONE"), 0)
+
     def test_rtprof_run_names_lisp_functions_once_the_system_is_loaded(self):
         output = self.folder / "run.folded"
         support.rtprof("run", "--interval", "1ms", "-o", output, "--",
