@@ -8,13 +8,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The C++ runtime's, if the process has one. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-extern char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status)
-    __attribute__((weak, visibility("default")));
+typedef char *demangler(const char *name, char *buffer, size_t *size, int *status);
+
+/* The C++ library's, if the program was linked with one. */
+extern demangler __cxa_demangle __attribute__((weak, visibility("default")));
 
 typedef struct module_names {
     char *path;
@@ -150,14 +151,43 @@ static bool find_stub(const prof_module *module, const module_names *known, uint
 
 /* ---- Frames ---- */
 
+static int find_library(struct dl_phdr_info *info, size_t size, void *address) {
+    const char *slash = strrchr(info->dlpi_name, '/');
+    (void)size;
+    if (!slash || strcmp(slash, "/libstdc++.so.6") != 0)
+        return 0;
+    *(uintptr_t *)address = (uintptr_t)info->dlpi_phdr;
+    return 1;
+}
+
+/* A libstdc++ that came by dlopen, as java's does. dlsym could deadlock here. The
+ * finder knows a library only once it is relocated, and this one is never unloaded. */
+static demangler *find_demangler(void) {
+    static demangler *found;
+    static bool has_searched;
+    uintptr_t address;
+    if (__cxa_demangle)
+        return __cxa_demangle;
+    if (!PROF_HAS_FINDER || has_searched || !dl_iterate_phdr(find_library, &address))
+        return found;
+    uint32_t number = prof_module_find(address, true);
+    const module_names *known = number ? names_of(number) : NULL;
+    has_searched = known && known->is_read;
+    address = known ? prof_symbols_address(&known->symbols, "__cxa_demangle") : 0;
+    found = address ? (demangler *)(prof_module_at(number)->bias + address) : NULL;
+    return found;
+}
+
 static uint32_t keep_name(char *name) {
     enum { LONGEST_DEMANGLED = 1024 }; /* the demangler's stack grows with the name */
     char *suffix = strchr(name, '@');
     char *plain = NULL;
-    if (__cxa_demangle && name[0] == '_' && name[1] == 'Z' && strlen(name) <= LONGEST_DEMANGLED) {
+    bool is_mangled = name[0] == '_' && name[1] == 'Z' && strlen(name) <= LONGEST_DEMANGLED;
+    demangler *demangle = is_mangled ? find_demangler() : NULL;
+    if (demangle) {
         if (suffix)
             *suffix = '\0';
-        plain = __cxa_demangle(name, NULL, NULL, NULL);
+        plain = demangle(name, NULL, NULL, NULL);
         if (plain)
             snprintf(name, PROF_SYMBOL_NAME_SIZE, "%s%s", plain, suffix ? "@plt" : "");
         else if (suffix)

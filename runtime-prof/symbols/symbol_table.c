@@ -216,3 +216,14 @@ bool prof_symbols_find(const prof_symbol_table *table, uint64_t address, uint64_
     *start = table->base + best->start;
     return *name != '\0';
 }
+
+uint64_t prof_symbols_address(const prof_symbol_table *table, const char *wanted) {
+    const symbol *symbols = table->symbols.items;
+    char name[PROF_SYMBOL_NAME_SIZE];
+    for (size_t i = 0; i < table->symbols.count; i++) {
+        copy_name(table, &symbols[i], name);
+        if (strcmp(name, wanted) == 0)
+            return table->base + symbols[i].start;
+    }
+    return 0;
+}

@@ -37,6 +37,9 @@ void prof_symbols_free(prof_symbol_table *table);
 bool prof_symbols_find(const prof_symbol_table *table, uint64_t address, uint64_t *start,
                        char name[PROF_SYMBOL_NAME_SIZE]);
 
+/* The address of the function with the name, or 0. It searches them all. */
+uint64_t prof_symbols_address(const prof_symbol_table *table, const char *wanted);
+
 /* The range that holds all of the file's PLT sections; empty if there are none. */
 void prof_stubs_range(const prof_elf *elf, uint64_t *low, uint64_t *high);
 

@@ -128,6 +128,8 @@ class Names(support.TestCase):
         self.assertIn(" example::thrower(int) ",
                       self.namer("load", path, "call", "print",
                                  env={"LD_PRELOAD": "libstdc++.so.6"}))
+        self.assertIn(" example::thrower(int) ",
+                      self.namer("load", "libstdc++.so.6", "unload", "load", path, "call", "print"))
 
 
 if __name__ == "__main__":
