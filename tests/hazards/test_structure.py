@@ -39,7 +39,7 @@ LAYERS = {
     "trigger": SAMPLING,
     "collect": SAMPLING | {"symbols", "trigger"},
     "control": SAMPLING | {"symbols", "trigger", "collect", "formats"},
-    "cli": SAMPLING | {"trigger", "control", "formats"},
+    "cli": SAMPLING | {"symbols", "trigger", "control", "formats"},
     "preload": SAMPLING | {"trigger", "control"},
 }
 
