@@ -217,15 +217,18 @@ PROF_API void prof_walk_native(prof_walk *walk, uintptr_t pc, uintptr_t sp, uint
 /* Names a late id, and may set *line. Returning 0 leaves it for the next time. */
 typedef prof_name (*prof_resolver)(void *context, uint64_t id, uint32_t position, uint32_t *line);
 
-/* Calls resolve, on this thread and with no lock held, for each late frame
- * that has been sampled and has no name yet. Call it before taking a profile,
- * and before the code goes away. [thread] */
-PROF_API int prof_runtime_resolve(prof_runtime *runtime, prof_resolver resolve, void *context);
+typedef enum prof_resolving {
+    /* On this thread and with no lock held, for each late frame that has been sampled
+     * and has no name yet. Do it before taking a profile, and before the code goes away. */
+    PROF_RESOLVE_NOW = 0,
+    /* From now on, on whichever thread collects, as it first sees each late frame. The
+     * resolver may read files and call prof_intern(), but nothing else of ours. NULL ends it. */
+    PROF_RESOLVE_AS_SEEN = 1
+} prof_resolving;
 
-/* For a resolver that needs no help from the runtime: the library calls it itself,
- * on whichever thread collects, as it first sees each late frame. It may read
- * files and call prof_intern(), but nothing else of ours. NULL ends that. [thread] */
-PROF_API void prof_runtime_resolver(prof_runtime *runtime, prof_resolver resolve, void *context);
+/* Has the runtime's late frames named by resolve. [thread] */
+PROF_API int prof_runtime_resolve(prof_runtime *runtime, prof_resolving when, prof_resolver resolve,
+                                  void *context);
 
 /* ---- Code ---- */
 
@@ -292,8 +295,8 @@ PROF_API void prof_object_moved(const void *from, const void *to);
  * each sampled object still held. It returns the new address, NULL for a dead
  * object, or its argument for one that is not the runtime's. It must not
  * allocate, free or call this library. [alloc] */
-PROF_API void prof_objects_moved(const void *(*locate)(void *context, const void *object),
-                                 void *context);
+PROF_API void prof_objects_locate(const void *(*locate)(void *context, const void *object),
+                                  void *context);
 
 /* Reports that the calling thread has just waited for a lock. As with
  * allocations, call it once with 0 as the runtime starts. [alloc] */

@@ -47,7 +47,7 @@ static inline void profiler_collecting(void) {
 }
 
 static inline void profiler_collected(const void *(*locate)(void *, const void *), void *old) {
-    prof_objects_moved(locate, old);
+    prof_objects_locate(locate, old);
     prof_thread_phase(0);
 }
 

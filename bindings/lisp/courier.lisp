@@ -21,10 +21,13 @@
 (defun keep-delivering (dismissal)
   (call-c "prof_thread_pause" void)
   ;; An error in a thread of ours must not bring the host into the debugger.
+  ;; It asks by no command, which would wait for a stop that is waiting for names. It makes one
+  ;; more round after sampling ends, for the samples that were then being taken.
   (ignore-errors
-   (loop for running = (running-p)
+   (loop for modes-before = 1 then modes
+         for modes = (call-c "prof_sampling_modes" unsigned)
          do (deliver)
-         while running
+         until (= 0 modes modes-before)
          until (sb-thread:wait-on-semaphore dismissal :timeout +delivery-period+)))
   (values))
 

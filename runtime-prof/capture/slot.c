@@ -88,8 +88,7 @@ void prof_slot_free(prof_slot *slot) {
     free_slots = slot;
 }
 
-/* Another thread may have been anywhere in here at the fork, so nothing is trusted but the chain.
- */
+/* Another thread may have been anywhere in here at the fork, so only the chain is trusted. */
 void prof_slots_after_fork(void) {
     memset((void *)buckets, 0, sizeof buckets);
     free_slots = NULL;

@@ -206,6 +206,7 @@ static int begin_fresh_profile(void) {
         return PROF_ERROR_MEMORY;
     prof_profile_free(prof_store_replace(profile));
     prof_late_clear();
+    prof_native_retry();
     prof_store.samples = run.duration = 0;
     return PROF_OK;
 }
@@ -268,7 +269,7 @@ void prof_collect_finish(void) {
 /* ---- Profiles ---- */
 
 /* The store holds places for losses that may never have happened, and names no longer needed. */
-static prof_profile *copy_used(const prof_profile *from, bool name_late, bool add_held) {
+static prof_profile *copy_used(const prof_profile *from, bool name_late, bool is_store) {
     prof_copier copier = {
         .to = prof_profile_new(), .from = from, .edit = name_late ? prof_late_edit : NULL};
     if (!copier.to)
@@ -281,8 +282,10 @@ static prof_profile *copy_used(const prof_profile *from, bool name_late, bool ad
             prof_add_sample(copier.to, &sample, amount);
         }
     }
-    if (add_held)
+    if (is_store) {
         prof_held_copy(&copier);
+        prof_store_warn_if_starved(copier.to);
+    }
     prof_copier_free(&copier);
     if (!copier.to->failed)
         return copier.to;
@@ -393,10 +396,7 @@ bool prof_collect_progress(uint64_t *samples, uint64_t *duration) {
 
 /* ---- Late names ---- */
 
-int prof_runtime_resolve(prof_runtime *runtime, prof_resolver resolve, void *context) {
-    if (!runtime || !resolve)
-        return prof_fail(PROF_ERROR_ARGUMENT,
-                         "prof_runtime_resolve needs a runtime and a resolver");
+static int resolve_now(prof_runtime *runtime, prof_resolver resolve, void *context) {
     prof_vector unnamed = {0};
     take_lock();
     drain();
@@ -414,15 +414,20 @@ int prof_runtime_resolve(prof_runtime *runtime, prof_resolver resolve, void *con
     return listed ? PROF_OK : prof_fail_memory();
 }
 
-void prof_runtime_resolver(prof_runtime *runtime, prof_resolver resolve, void *context) {
-    if (!runtime)
-        return;
+int prof_runtime_resolve(prof_runtime *runtime, prof_resolving when, prof_resolver resolve,
+                         void *context) {
+    if (runtime && resolve && when == PROF_RESOLVE_NOW)
+        return resolve_now(runtime, resolve, context);
+    if (!runtime || when != PROF_RESOLVE_AS_SEEN)
+        return prof_fail(PROF_ERROR_ARGUMENT,
+                         "prof_runtime_resolve needs a runtime, a prof_resolving and a resolver");
     take_lock();
     drain();
     runtime->resolve = resolve;
     runtime->resolve_context = context;
     prof_table_free(&prof_store.places); /* another runtime may give the same ids next */
     release_lock();
+    return PROF_OK;
 }
 
 /* ---- Fork ---- */

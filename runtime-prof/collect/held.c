@@ -53,9 +53,12 @@ void prof_held_copy(prof_copier *copier) {
             .stack = object->stack, .context = object->context, .mode = PROF_MODE_LIVE};
         if (copier->from != copier->to)
             sample = prof_copy_sample(copier, &sample);
-        prof_add_sample(copier->to, &sample, &(prof_amount){object->weight, object->count, 1});
+        prof_amount amount = {object->weight, object->count, 1};
+        bool added = prof_add_sample(copier->to, &sample, &amount);
+        if (!added) /* the store keeps a place for losses; a copy fails as a whole */
+            prof_add_sample(copier->to, &(prof_sample){.mode = PROF_MODE_LIVE}, &amount);
         tallies[PROF_TALLY_TAKEN]++;
-        tallies[PROF_TALLY_LOST_MEMORY] += !object->stack;
+        tallies[PROF_TALLY_LOST_MEMORY] += !added || !object->stack;
     }
 }
 

@@ -17,6 +17,7 @@ static uint64_t bytes_held(void) {
 prof_profile *prof_store_replace(prof_profile *profile) {
     prof_profile *before = prof_store.profile;
     prof_store.profile = profile;
+    prof_store.starved = false;
     prof_table_free(&prof_store.places);
     if (!profile)
         return before;
@@ -32,10 +33,19 @@ prof_profile *prof_store_replace(prof_profile *profile) {
     return before;
 }
 
+void prof_store_warn_if_starved(prof_profile *copy) {
+    if (prof_store.starved || prof_store.profile->failed)
+        prof_add_warning(copy,
+                         "The profiler ran short of memory (%s), so samples, counts of calls or "
+                         "other warnings may be missing.",
+                         strerror(ENOMEM));
+}
+
 void prof_store_begin(void) {
     /* What was named while memory ran out may have got the wrong number. */
     if (prof_store.profile->failed)
         prof_table_free(&prof_store.places);
+    prof_store.starved |= prof_store.profile->failed;
     prof_store.profile->failed = false;
     prof_store.full = bytes_held() > prof_store.limit;
 }

@@ -10,6 +10,7 @@ typedef struct prof_store_state {
     prof_table places; /* a frame as captured, to its uint32_t location */
     uint64_t limit;
     bool full;        /* nothing new may be added */
+    bool starved;     /* an allocation for this profile has failed */
     uint64_t samples; /* since the last reset, through every cut */
 } prof_store_state;
 
@@ -17,6 +18,9 @@ extern prof_store_state prof_store;
 
 /* Makes profile the one being built, and returns the one before. */
 prof_profile *prof_store_replace(prof_profile *profile);
+
+/* Tells a copy of the profile that memory ran out, which the store may have had no room to say. */
+void prof_store_warn_if_starved(prof_profile *copy);
 
 /* Call before naming each sample. */
 void prof_store_begin(void);

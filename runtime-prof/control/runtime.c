@@ -43,8 +43,8 @@ void prof_runtime_free(prof_runtime *runtime) {
         prof_await_zero(&slot->visited, PROF_FOREVER);
         __atomic_store_n(&slot->contexts[layer], NULL, __ATOMIC_SEQ_CST);
     }
-    prof_runtime_resolver(runtime, NULL,
-                          NULL); /* this collects its samples, which need its marks */
+    /* This collects its samples, which need its marks. */
+    prof_runtime_resolve(runtime, PROF_RESOLVE_AS_SEEN, NULL, NULL);
     atomic_store(&runtime->mark_count, 0);
     atomic_fetch_and(&places_taken, ~(1U << layer));
 }
@@ -72,8 +72,7 @@ int prof_runtime_attach(prof_runtime *runtime, int thread_id, void *context) {
 
 void prof_safe_point(prof_runtime *runtime) {
     prof_slot *slot = prof_own_slot;
-    /* Relaxed: the test is repeated below, and a walker that defers brings the runtime back here.
-     */
+    /* Relaxed: the test is repeated below, and a walker that defers brings the runtime back. */
     if (!slot || !atomic_load_explicit(&slot->waiting, memory_order_relaxed) || !runtime ||
         !prof_capture_enter(slot))
         return;

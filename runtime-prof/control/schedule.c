@@ -32,8 +32,8 @@ struct prof_schedule {
     uint64_t next_cut, deadline;
     prof_series series;
     prof_spool spool;
-    prof_profile *unwritten;   /* cuts that no file took, to go into the next */
-    prof_vector printed;       /* what was meant for the writer of the stop command */
+    prof_profile *unwritten; /* cuts that no file took, to go into the next */
+    prof_vector printed;     /* what was meant for the writer of the stop command */
     write_outcome outcome;
 };
 

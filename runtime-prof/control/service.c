@@ -275,7 +275,8 @@ void prof_session_flush(void) {
     prof_futex_ring(&prof_capture.bell);
     for (uint64_t deadline = prof_now() + LONGEST_STALL; prof_now() < deadline;) {
         uint32_t bell = atomic_load(&service.progress_bell);
-        if ((int32_t)(atomic_load(&service.flushes_done) - mine) >= 0 || !atomic_load(&service.collecting))
+        if ((int32_t)(atomic_load(&service.flushes_done) - mine) >= 0 ||
+            !atomic_load(&service.collecting))
             return;
         prof_futex_wait(&service.progress_bell, bell, deadline);
     }

@@ -218,7 +218,10 @@ static void after_fork_in_child(void) {
     session.duty = (prof_duty){0};
     session.end_status = PROF_OK;
     session.process = session.process ? getpid() : 0;
-    prof_session_modes = session.running = session.has_duty = session.parked = false;
+    atomic_store(&prof_session_modes, 0);
+    atomic_store(&session.running, false);
+    atomic_store(&session.has_duty, false);
+    session.parked = false;
     state_lock = (prof_lock){0};
     PROF_POKE(prof_capture.counting, 0);
     prof_signal_after_fork();

@@ -38,7 +38,7 @@ void *prof_elf_load(const prof_elf *elf, uint64_t offset, uint64_t size) {
     return NULL;
 }
 
-/* False only without memory. */
+/* Sections that make no sense are done without; false if memory or a read failed. */
 static bool read_sections(prof_elf *elf) {
     const Elf64_Ehdr *header = &elf->header;
     if (header->e_shentsize != sizeof(Elf64_Shdr) || header->e_shnum > PROF_ELF_MOST_SECTIONS ||
@@ -46,14 +46,14 @@ static bool read_sections(prof_elf *elf) {
         return true;
     elf->sections = prof_elf_load(elf, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr));
     if (!elf->sections)
-        return errno != ENOMEM;
+        return errno == ENOEXEC;
     elf->section_count = header->e_shnum;
     const Elf64_Shdr *names = &elf->sections[header->e_shstrndx];
     if (names->sh_size > PROF_ELF_MOST_NAME_BYTES)
         return true;
     elf->names = prof_elf_load(elf, names->sh_offset, names->sh_size);
     elf->names_size = elf->names ? names->sh_size : 0;
-    return elf->names || errno != ENOMEM;
+    return elf->names || errno == ENOEXEC;
 }
 
 static bool read_header(prof_elf *elf) {

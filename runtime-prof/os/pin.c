@@ -15,7 +15,8 @@ void prof_pin_own_code(void) {
         ours.dli_fbase == program.dli_fbase)
         return;
     /* By name, since the linker warns of a static program that mentions dlopen. */
-    void *(*reopen)(const char *, int) = (void *(*)(const char *, int))dlsym(RTLD_DEFAULT, "dlopen");
+    void *(*reopen)(const char *, int) =
+        (void *(*)(const char *, int))dlsym(RTLD_DEFAULT, "dlopen");
     if (reopen)
         reopen(ours.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 #endif

@@ -6,11 +6,11 @@
 typedef void (*handler)(int);
 
 /* What signal() is called in strict ISO C. */
-handler __sysv_signal(int number, handler wanted); /* NOLINT(bugprone-reserved-identifier) */
+handler __sysv_signal(int number, handler wanted); /* NOLINT: glibc declares it too, musl not */
 
 PROF_DECLARE_NEXT(sigaction);
 PROF_DECLARE_NEXT(signal);
-PROF_DECLARE_NEXT(__sysv_signal); /* NOLINT(bugprone-reserved-identifier) */
+PROF_DECLARE_NEXT(__sysv_signal);
 
 prof_sigaction *prof_prepare_signals(void) {
     (void)PROF_NEXT(signal);
@@ -36,7 +36,6 @@ PROF_WRAPPER handler signal(int number, handler wanted) {
     return set_handler(number, wanted, SA_RESTART, PROF_NEXT(signal));
 }
 
-PROF_WRAPPER handler __sysv_signal(int number,
-                                   handler wanted) { /* NOLINT(bugprone-reserved-identifier) */
+PROF_WRAPPER handler __sysv_signal(int number, handler wanted) {
     return set_handler(number, wanted, (int)(SA_RESETHAND | SA_NODEFER), PROF_NEXT(__sysv_signal));
 }

@@ -265,6 +265,16 @@ uint32_t prof_native_locate(prof_profile *profile, uint64_t frame) {
     return prof_add_location(profile, &location);
 }
 
+void prof_native_retry(void) {
+    for (uint32_t i = 0; i < prof_table_count(&modules); i++) {
+        module_names *known = prof_table_value(&modules, i);
+        if (known->trouble) {
+            known->is_read = false;
+            prof_table_free(&frames);
+        }
+    }
+}
+
 void prof_native_forget(void) {
     for (uint32_t i = 0; i < prof_table_count(&modules); i++) {
         module_names *known = prof_table_value(&modules, i);

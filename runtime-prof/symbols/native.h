@@ -12,4 +12,7 @@ uint32_t prof_native_locate(prof_profile *profile, uint64_t frame);
 /* Frees the symbols. */
 void prof_native_forget(void);
 
+/* Files that could not be read are tried again when next needed. */
+void prof_native_retry(void);
+
 #endif

@@ -93,7 +93,7 @@ void prof_object_moved(const void *from, const void *to) {
     prof_lock_release(&lock);
 }
 
-void prof_objects_moved(const void *(*locate)(void *context, const void *object), void *context) {
+void prof_objects_locate(const void *(*locate)(void *context, const void *object), void *context) {
     prof_lock_take(&lock);
     for (uint32_t number = 1; number <= last_entry; number++) {
         const void *from = entry_at(number)->object;
@@ -117,7 +117,7 @@ static const void *nowhere(void *context, const void *object) {
 }
 
 void prof_live_clear(void) {
-    prof_objects_moved(nowhere, NULL);
+    prof_objects_locate(nowhere, NULL);
 }
 
 /* Another thread may have been in mid-change, so the chains are not followed. */

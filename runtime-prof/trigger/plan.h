@@ -42,8 +42,7 @@ static inline bool prof_plan_needs_signal(void) {
     return prof_plan.settings.options.mode & (PROF_CPU | PROF_WALL | PROF_EVENT);
 }
 
-/* Makes the rest of the plan from its settings, or fails with what this process or machine lacks.
- */
+/* Makes the rest of the plan from its settings, or fails with what the process or machine lacks. */
 int prof_plan_make(uint64_t samples_so_far);
 
 /* Puts the intervals and sources into a profile's audit. */

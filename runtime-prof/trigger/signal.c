@@ -76,7 +76,8 @@ static prof_slot *own_slot(void) {
 /* Nothing guards the end of an alternate stack, and a handler of the host's may be on it. */
 static bool has_room(const ucontext_t *context) {
     uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)context->uc_stack.ss_sp;
-    uintptr_t need = PROF_SAMPLE_STACK + (atomic_load(&prof_capture.walkers) ? PROF_WALKER_STACK : 0);
+    uintptr_t need =
+        PROF_SAMPLE_STACK + (atomic_load(&prof_capture.walkers) ? PROF_WALKER_STACK : 0);
     return left >= context->uc_stack.ss_size || left >= need;
 }
 

@@ -41,7 +41,9 @@ class Transparency(Case):
         self.assertRegex(result.stderr, r"(?s)^own\n.*samples")
 
     def test_descriptors_and_ignored_signals_are_inherited_as_they_were(self):
-        for probe in (["ls", "/proc/self/fd"], ["grep", "^SigIgn", "/proc/self/status"]):
+        # The last seven digits: libc keeps signals 32 and 33 for any process with threads.
+        ignored = ["sed", "-En", r"s/^SigIgn.*(.{7})$/\1/p", "/proc/self/status"]
+        for probe in (["ls", "/proc/self/fd"], ignored):
             outputs = [support.run("env", "--ignore-signal=HUP,CHLD", *prefix, *probe).stdout
                        for prefix in ([], [support.RTPROF, "run", "--"])]
             self.assertEqual(outputs[1], outputs[0])

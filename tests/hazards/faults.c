@@ -11,7 +11,7 @@ enum { MOST_BLOCKS = 1 << 14 };
 static struct {
     atomic_long countdown; /* the call that takes it to 0 fails */
     const char *failed;
-} *fault;
+} * fault;
 
 static atomic_bool failing;
 static bool for_good; /* every later call fails too */

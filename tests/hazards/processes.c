@@ -117,7 +117,8 @@ static prof_name resolve_under_lock(void *context, uint64_t id, uint32_t positio
 }
 
 static void make_collector_need_hosts_lock(void) {
-    prof_runtime_resolver(prof_runtime_new("vm", give_late_frame), resolve_under_lock, NULL);
+    prof_runtime_resolve(prof_runtime_new("vm", give_late_frame), PROF_RESOLVE_AS_SEEN,
+                         resolve_under_lock, NULL);
     while (!resolving)
         work();
 }
@@ -314,7 +315,8 @@ static prof_name resolve_by_signal(void *context, uint64_t id, uint32_t position
 static void exit_inside_stop(void) {
     CHECK_OK(try_start("collector=none,file=/dev/null,format=folded"));
     signal(SIGTERM, exit_from_handler);
-    prof_runtime_resolver(prof_runtime_new("vm", give_late_frame), resolve_by_signal, NULL);
+    prof_runtime_resolve(prof_runtime_new("vm", give_late_frame), PROF_RESOLVE_AS_SEEN,
+                         resolve_by_signal, NULL);
     work();
     prof_stop_sampling();
 }

@@ -72,7 +72,7 @@ static void masks_handlers_timers_and_descriptors_are_as_the_host_left_them(void
     sigaddset(&blocked, SIGUSR2);
     pthread_sigmask(SIG_SETMASK, &blocked, NULL);
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
-    signal(SIGSEGV, exit);
+    signal(SIGSEGV, _exit);
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_sec = 1000}, NULL);
     read_state(&before);
     start();

@@ -59,7 +59,7 @@ static void fork_among_threads(void) {
 
 /* Blocks this large pass the thread's cache, so the arena is locked most of the time. */
 static void exit_in_malloc(void) {
-    signal(SIGALRM, exit);
+    signal(SIGALRM, exit); /* NOLINT(bugprone-signal-handler): hosts do it */
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20000}, NULL);
     for (;;) {
         void *volatile block = malloc(4000);

@@ -298,7 +298,8 @@ class Interface(LispTest):
         self.assertNotRegex(uncounted, r" \d+ +HEAVY")
 
     def test_counting_spans_threads_and_spares_redefinitions_and_generic_functions(self):
-        output = self.lisp("(defgeneric shape (x))", "(profile-call-counts 'heavy 'tiny 'shape)", """
+        output = self.lisp("(defgeneric shape (x))",
+                           "(profile-call-counts 'heavy 'tiny 'shape)", """
             (with-profiling (:sample-interval 0.0002)
               (mapc #'sb-thread:join-thread
                     (loop repeat 2 collect (sb-thread:make-thread

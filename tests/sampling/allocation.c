@@ -140,7 +140,7 @@ static void live_memory_follows_frees_and_moves(void) {
     CHECK_EQUAL(live_megabytes("dropped"), 10);
     prof_object_moved(heap + 19, NULL);
     CHECK_EQUAL(live_megabytes("dropped"), 9);
-    prof_objects_moved(after_collection, NULL);
+    prof_objects_locate(after_collection, NULL);
     CHECK_EQUAL(live_megabytes("dropped"), 0);
     prof_object_moved(heap, NULL);
     CHECK_EQUAL(live_megabytes("kept"), 10);

@@ -114,7 +114,8 @@ SITE void *bystander(void *unused) {
 
 static void beside_a_busy_thread(void (*test)(void)) {
     pthread_t thread;
-    done = bystander_id = 0;
+    done = false;
+    bystander_id = 0;
     pthread_create(&thread, NULL, bystander, NULL);
     while (!bystander_id)
         nap(PROF_MILLISECOND);

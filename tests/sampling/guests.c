@@ -315,12 +315,12 @@ static void late_frames_are_named_afterwards_or_shown_as_unnamed(void) {
         state.frames[0] = PROF_LATE | 0x11;
         state.frames[1] = PROF_LATE | 0x22;
         if (by_library)
-            prof_runtime_resolver(runtime, resolve_odd, NULL);
+            CHECK_OK(prof_runtime_resolve(runtime, PROF_RESOLVE_AS_SEEN, resolve_odd, NULL));
         command(START);
         host(leaf);
         command("stop");
         if (!by_library)
-            CHECK_OK(prof_runtime_resolve(runtime, resolve_odd, NULL));
+            CHECK_OK(prof_runtime_resolve(runtime, PROF_RESOLVE_NOW, resolve_odd, NULL));
         prof_profile *profile = unload();
         check_stacks(profile, "leaf;", "host;resolved;machine+0x22;leaf;");
         prof_profile_free(profile);

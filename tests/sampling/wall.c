@@ -125,7 +125,8 @@ SITE void rest(uint64_t nanoseconds, bool bracketed) {
 
 static prof_profile *work_and_rest(const char *start, uint64_t scale, bool bracketed) {
     uint64_t random = 1;
-    working = resting = interruptions = 0;
+    working = resting = 0;
+    interruptions = 0;
     command(start);
     for (uint64_t end = prof_thread_samples() + 80 * effort(); prof_thread_samples() < end;) {
         work(scale + prof_random(&random) % scale);

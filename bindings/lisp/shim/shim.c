@@ -147,7 +147,7 @@ PROF_API int prof_lisp_list_frames(char **output, size_t *size) {
     FILE *stream = open_memstream(output, size);
     if (!stream)
         return PROF_ERROR_MEMORY;
-    int status = prof_runtime_resolve(runtime, list_frame, stream);
+    int status = prof_runtime_resolve(runtime, PROF_RESOLVE_NOW, list_frame, stream);
     return fclose(stream) && !status ? PROF_ERROR_MEMORY : status;
 }
 
@@ -171,5 +171,5 @@ static prof_name name_frame(void *context, uint64_t id, uint32_t offset, uint32_
 PROF_API int prof_lisp_name_frames(late_frame *frames, size_t count) {
     late_frames named = {frames, count};
     qsort(frames, count, sizeof *frames, compare_frames);
-    return prof_runtime_resolve(runtime, name_frame, &named);
+    return prof_runtime_resolve(runtime, PROF_RESOLVE_NOW, name_frame, &named);
 }
