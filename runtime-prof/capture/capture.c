@@ -3,12 +3,23 @@
 
 #include "capture/guest.h"
 #include "os/clock.h"
+#include "os/hot.h"
 #include "os/lock.h"
 #include "os/memory.h"
 
 #include <string.h>
 
+/* Samples that come closer together than this find the caches as they left them. */
+#define WARM_GAP (PROF_MILLISECOND / 4)
+
 prof_capture_state prof_capture;
+
+PROF_HOT void prof_capture_prefetch(prof_slot *slot, const void *context) {
+    __builtin_prefetch(&prof_capture);
+    prof_prefetch_hot_code();
+    prof_unwind_prefetch(&slot->stack, context);
+    prof_prefetch((uintptr_t)PROF_PEEK(slot->next_record), 384);
+}
 
 uint64_t prof_capture_allow(uint64_t count) {
     if (!prof_capture.limited)
@@ -19,10 +30,8 @@ uint64_t prof_capture_allow(uint64_t count) {
 
 /* ---- Writing a record ---- */
 
-static void write_labels(prof_record *record, prof_place place) {
-    const prof_label_set *labels = PROF_PEEK(record->slot->labels);
-    if (!labels)
-        return;
+PROF_ASIDE static void write_labels(prof_record *record, const prof_label_set *labels,
+                                    prof_place place) {
     uint32_t size = 0;
     if (!prof_is_outside(place)) {
         size = labels->size;
@@ -49,14 +58,15 @@ static void unwind_native(prof_walk *walk, const prof_origin *origin) {
 
 /* The parts were written apart, since a walker may add to all three. */
 static void close_record(prof_walk *walk) {
-    static const uint8_t flags_by_end[] = {[PROF_UNWIND_HANDED_OVER] = PROF_RECORD_BROKEN,
-                                           [PROF_UNWIND_BROKEN] = PROF_RECORD_BROKEN,
-                                           [PROF_UNWIND_NO_REGISTERS] = PROF_RECORD_NO_REGISTERS};
     prof_record *record = walk->record;
     const prof_unwind *unwind = &walk->unwind;
     record->sp = walk->sp;
     record->native_count = (uint16_t)unwind->count;
-    record->flags |= flags_by_end[unwind->end] | (unwind->has_gap ? PROF_RECORD_TOO_DEEP : 0);
+    if (unwind->end != PROF_UNWIND_ROOT)
+        record->flags |=
+            unwind->end == PROF_UNWIND_NO_REGISTERS ? PROF_RECORD_NO_REGISTERS : PROF_RECORD_BROKEN;
+    if (unwind->has_gap)
+        record->flags |= PROF_RECORD_TOO_DEEP;
     if (record->guest_count || record->waiting) {
         record->flags |= PROF_RECORD_TOPS;
         memmove(prof_record_tops(record), unwind->tops, unwind->count * sizeof *unwind->tops);
@@ -67,7 +77,8 @@ static void close_record(prof_walk *walk) {
         (uint32_t)((char *)(prof_record_guests(record) + record->guest_count) - (char *)record);
 }
 
-static prof_record *open_record(prof_ring *ring, prof_slot *slot, unsigned layers) {
+static inline __attribute__((always_inline)) prof_record *
+open_record(prof_ring *ring, prof_slot *slot, unsigned layers) {
     size_t layer_count = 0;
     for (; layers; layers >>= 1)
         layer_count += layers & 1;
@@ -78,15 +89,17 @@ static prof_record *open_record(prof_ring *ring, prof_slot *slot, unsigned layer
     return record;
 }
 
-prof_record *prof_capture_write(prof_ring *ring, prof_slot *slot, const prof_request *request,
-                                const prof_origin *origin) {
+PROF_HOT prof_record *prof_capture_write(prof_ring *ring, prof_slot *slot,
+                                         const prof_request *request, const prof_origin *origin) {
     unsigned walkers = atomic_load(&prof_capture.walkers);
     unsigned layers = prof_guest_layers(slot, walkers);
     prof_record *record = open_record(ring, slot, layers);
     if (!record)
         return NULL;
     record->request = *request;
-    write_labels(record, origin->place);
+    const prof_label_set *labels = PROF_PEEK(slot->labels);
+    if (labels)
+        write_labels(record, labels, origin->place);
     prof_walk walk = {.slot = slot,
                       .place = origin->place,
                       .signal_context = origin->registers.context,
@@ -106,7 +119,7 @@ prof_record *prof_capture_write(prof_ring *ring, prof_slot *slot, const prof_req
     return record;
 }
 
-void prof_capture_commit(prof_ring *ring, prof_record *record) {
+PROF_HOT void prof_capture_commit(prof_ring *ring, prof_record *record) {
     if (record->request.blocked) {
         record->idle_weight = PROF_CLAIM(record->slot->wall.idle_weight);
         record->idle_samples = PROF_CLAIM(record->slot->wall.idle_samples);
@@ -137,7 +150,7 @@ void prof_capture_answer(prof_slot *slot, unsigned layer) {
 
 /* ---- Sampling the calling thread ---- */
 
-static void count_lost(prof_slot *slot, const prof_request *request) {
+PROF_ASIDE static void count_lost(prof_slot *slot, const prof_request *request) {
     prof_amount *lost = &slot->lost[request->mode];
     PROF_BUMP(lost->weight, request->weight);
     PROF_BUMP(lost->count, request->count);
@@ -145,18 +158,20 @@ static void count_lost(prof_slot *slot, const prof_request *request) {
 }
 
 /* Returns the time at which it began, or 0 if the sample was lost. */
-static uint64_t take(prof_slot *slot, const prof_request *request, const prof_origin *origin) {
+PROF_HOT static uint64_t take(prof_slot *slot, const prof_request *request,
+                              const prof_origin *origin) {
     prof_record *record = prof_capture_write(&slot->ring, slot, request, origin);
     if (!record) {
         count_lost(slot, request);
         return 0;
     }
     uint64_t time = record->time;
+    PROF_POKE(slot->next_record, (char *)record + record->size);
     prof_capture_commit(&slot->ring, record);
     return time;
 }
 
-static bool is_wanted(prof_slot *slot, const prof_request *request) {
+static inline bool is_wanted(prof_slot *slot, const prof_request *request) {
     if (PROF_PEEK(slot->paused)) {
         if (request->mode == PROF_MODE_CPU)
             prof_capture_extra(slot, &slot->paused_cpu, request->weight);
@@ -201,6 +216,8 @@ bool prof_capture_sample(prof_slot *slot, const prof_request *request, const pro
  * host four times as long to itself as the quickest of them took. */
 static void note_cost(prof_slot *slot, uint64_t start) {
     uint64_t end = prof_now();
+    PROF_POKE(slot->is_warm, start - slot->last_sampled < WARM_GAP);
+    slot->last_sampled = end;
     if (end - start <= prof_capture.too_slow) {
         slot->slow_streak = 0;
         return;
@@ -225,7 +242,7 @@ static void take_owed(prof_slot *slot, prof_mode mode, const prof_origin *origin
         note_cost(slot, start);
 }
 
-void prof_capture_owed(prof_slot *slot, const prof_origin *origin) {
+PROF_HOT void prof_capture_owed(prof_slot *slot, const prof_origin *origin) {
     if (must_delay(slot))
         return;
     if (PROF_CLAIM(slot->thread.due)) {

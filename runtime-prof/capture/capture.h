@@ -43,6 +43,9 @@ static inline void prof_capture_leave(prof_slot *slot) {
     atomic_store_explicit(&slot->busy, 0, memory_order_release);
 }
 
+/* Asks the processor for what a sample of this signal context will touch. */
+void prof_capture_prefetch(prof_slot *slot, const void *context);
+
 /* How many of count samples max-samples still allows; they are then spent. */
 uint64_t prof_capture_allow(uint64_t count);
 

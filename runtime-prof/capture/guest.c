@@ -170,11 +170,6 @@ static void read_pushed(prof_walk *walk) {
     end_layer(walk, at != NULL);
 }
 
-unsigned prof_guest_layers(prof_slot *slot, unsigned walkers) {
-    return walkers | (PROF_PEEK(slot->thread.top) ? 1U << PROF_LAYER_PUSHED : 0) |
-           (PROF_PEEK(slot->thread.phase) ? 1U << PROF_LAYER_PHASE : 0);
-}
-
 void prof_guest_read(prof_walk *walk, unsigned layers) {
     for (walk->layer = 0; layers >> walk->layer; walk->layer++) {
         if (!(layers >> walk->layer & 1))

@@ -49,7 +49,10 @@ static inline bool prof_is_outside(prof_place place) {
 }
 
 /* A bit for each layer that may have frames for this thread now. */
-unsigned prof_guest_layers(prof_slot *slot, unsigned walkers);
+static inline unsigned prof_guest_layers(prof_slot *slot, unsigned walkers) {
+    return walkers | (PROF_PEEK(slot->thread.top) ? 1U << PROF_LAYER_PUSHED : 0) |
+           (PROF_PEEK(slot->thread.phase) ? 1U << PROF_LAYER_PHASE : 0);
+}
 
 /* Appends the frames of those layers. */
 void prof_guest_read(prof_walk *walk, unsigned layers);

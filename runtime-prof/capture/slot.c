@@ -5,6 +5,8 @@
 #include "base/hash.h"
 #include "os/clock.h"
 
+#include <errno.h>
+
 enum { BUCKET_COUNT = 1024, CHUNK_SIZE = 256 * 1024 };
 
 PROF_SIGNAL_SAFE_TLS prof_slot *prof_own_slot;
@@ -31,6 +33,7 @@ prof_slot *prof_slot_find(int id) {
 void prof_slot_bind(prof_slot *slot) {
     /* If an earlier thread had this id, what is known of its stack is not ours. */
     slot->stack = (prof_stack_memory){0};
+    slot->error = &errno;
     PROF_POKE(slot->bound, 1);
     atomic_signal_fence(memory_order_seq_cst);
     prof_own_slot = slot;

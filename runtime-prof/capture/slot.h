@@ -71,10 +71,13 @@ typedef struct prof_slot {
     _Atomic uint32_t modes; /* public bits; 0 while it is not sampled */
     uint32_t paused;
     uint32_t slow_streak;
+    bool is_warm; /* its samples come so fast that prefetching would only cost */
+    int *error;   /* the thread's errno, to spare the handler a call into libc */
     prof_label_set *labels;
     prof_ring ring;
+    const void *next_record; /* where it will most likely lie; only for prefetching */
     prof_stack_memory stack;
-    uint64_t samples;
+    uint64_t samples, last_sampled;
     uint64_t quiet_until, shortest_slow; /* for backing off */
     uint64_t owed[PROF_MODE_COUNT];      /* weight that the next sample carries */
     prof_cpu_state cpu;
@@ -117,6 +120,8 @@ typedef struct prof_slot {
 
     struct prof_slot *older; /* links all slots, and never changes */
 } prof_slot;
+
+enum { PROF_SLOT_HOT_SIZE = offsetof(prof_slot, wall) };
 
 /* The calling thread's, or NULL if it has not needed one yet. */
 extern PROF_SIGNAL_SAFE_TLS prof_slot *prof_own_slot;

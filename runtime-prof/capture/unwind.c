@@ -2,6 +2,7 @@
  * one careful step, and the loop goes on from there. */
 #include "capture/rule_cache.h"
 #include "capture/unwinder.h"
+#include "os/hot.h"
 #include "os/memory.h"
 
 /* These end a walk through frames that lead in a circle, or take too long. */
@@ -23,7 +24,7 @@ static uint32_t ring_start(const prof_unwind *out) {
     return out->capacity / 2 + 1;
 }
 
-static void store(walk *state, uint32_t module, uintptr_t address, uintptr_t top) {
+PROF_HOT static void store(walk *state, uint32_t module, uintptr_t address, uintptr_t top) {
     prof_unwind *out = state->out;
     if (state->next == out->capacity) {
         state->next = ring_start(out);
@@ -44,18 +45,22 @@ static void reverse(uint64_t *words, uint32_t first, uint32_t end) {
     }
 }
 
-static void straighten(uint64_t *words, uint32_t first, uint32_t oldest, uint32_t end) {
+PROF_ASIDE static void straighten(uint64_t *words, uint32_t first, uint32_t oldest, uint32_t end) {
     reverse(words, first, oldest);
     reverse(words, oldest, end);
     reverse(words, first, end);
 }
 
-static void finish(walk *state, prof_unwind_end end) {
+PROF_HOT static void finish(walk *state, prof_unwind_end end) {
     prof_unwind *out = state->out;
     const prof_native_frame *frame = &state->frame;
     bool has_context = frame->context == state->unwinder.own_context;
     out->count = state->laps ? out->capacity : state->next;
     out->end = end;
+    if (out->memory && out->count > 1) {
+        out->memory->last_rule = state->unwinder.place;
+        out->memory->last_caller = PROF_FRAME_ADDRESS(out->frames[1]);
+    }
     out->stopped = (prof_registers){frame->pc, frame->sp, frame->fp,
                                     has_context ? (void *)frame->context : NULL, frame->after_call};
     if (state->laps) {
@@ -68,7 +73,7 @@ static void finish(walk *state, prof_unwind_end end) {
 /* ---- Stepping ---- */
 
 /* Stops short of the frame at the address last. Returns true once it has stored the root. */
-static bool run_cached(walk *state, uintptr_t last) {
+PROF_HOT static bool run_cached(walk *state, uintptr_t last) {
     const prof_stack_view view = state->unwinder.view;
     uint64_t *frames = state->out->frames;
     uintptr_t *tops = state->out->tops;
@@ -179,7 +184,7 @@ __attribute__((noinline)) static bool take_frame(walk *state, prof_unwind_end *e
     return stepped;
 }
 
-static prof_unwind_end run(walk *state) {
+PROF_HOT static prof_unwind_end run(walk *state) {
     while (!run_cached(state, 0)) {
         prof_unwind_end end;
         if (!take_frame(state, &end))
@@ -196,7 +201,7 @@ static prof_unwind_end run(walk *state) {
     return PROF_UNWIND_ROOT;
 }
 
-static void begin(walk *state, prof_unwind *unwind, const prof_registers *from) {
+PROF_HOT static void begin(walk *state, prof_unwind *unwind, const prof_registers *from) {
     uintptr_t context = (uintptr_t)from->context;
     /* A walk that goes on from where a runtime says is no surer than one from outside. */
     state->unwinder = (prof_unwinder){.view.memory = unwind->memory,
@@ -214,7 +219,7 @@ static void begin(walk *state, prof_unwind *unwind, const prof_registers *from) 
         prof_stack_view_enter(&state->unwinder.view, from->sp);
 }
 
-void prof_unwind_stack(prof_unwind *unwind, const prof_registers *from) {
+PROF_HOT void prof_unwind_stack(prof_unwind *unwind, const prof_registers *from) {
     walk state;
     begin(&state, unwind, from);
     finish(&state, run(&state));
@@ -244,12 +249,22 @@ __attribute__((noinline)) void prof_unwind_here(prof_unwind *unwind, const void 
 
 /* ---- Single addresses ---- */
 
-prof_registers prof_registers_of_signal(const void *context) {
+PROF_HOT prof_registers prof_registers_of_signal(const void *context) {
     uintptr_t at = (uintptr_t)context;
     return (prof_registers){.pc = prof_memory_word(at + prof_cpu_context_offset(PROF_CPU_PC)),
                             .sp = prof_memory_word(at + prof_cpu_context_offset(PROF_CPU_SP)),
                             .fp = prof_memory_word(at + prof_cpu_context_offset(PROF_CPU_FP)),
                             .context = context};
+}
+
+PROF_HOT void prof_unwind_prefetch(const prof_stack_memory *memory, const void *context) {
+    enum { RULES = 512, STACK = 2048 };
+    prof_registers registers = prof_registers_of_signal(context);
+    uint32_t tag;
+    __builtin_prefetch((const void *)prof_cache_bucket(registers.pc, &tag));
+    __builtin_prefetch((const void *)prof_cache_bucket(memory->last_caller, &tag));
+    prof_prefetch((uintptr_t)&prof_rules.entries[memory->last_rule] - RULES, RULES + 128);
+    prof_prefetch(registers.sp, STACK);
 }
 
 uint64_t prof_frame_of(uintptr_t address) {

@@ -32,6 +32,9 @@ typedef struct prof_stack_memory {
     /* The fiber that the host says is current; set by the caller. */
     uintptr_t fiber_low, fiber_high;
     uintptr_t hole; /* an unreadable page below low: nothing under it is the thread's stack */
+    /* For prefetching: the last walk's second frame, and the place of its last rule. */
+    uintptr_t last_caller;
+    uint32_t last_rule;
 } prof_stack_memory;
 
 typedef enum prof_unwind_end {
@@ -65,6 +68,9 @@ void prof_unwind_refresh(void);
 
 /* Walks from the registers to the root. Only one thread at a time walks from outside. */
 void prof_unwind_stack(prof_unwind *unwind, const prof_registers *from);
+
+/* Asks the processor for what a walk from this signal context will read first. */
+void prof_unwind_prefetch(const prof_stack_memory *memory, const void *context);
 
 /* The registers that a signal interrupted. */
 prof_registers prof_registers_of_signal(const void *context);

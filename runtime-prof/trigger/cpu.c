@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "os/clock.h"
+#include "os/hot.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -15,8 +16,6 @@
 #ifndef sigev_notify_thread_id
 #define sigev_notify_thread_id _sigev_un._tid
 #endif
-
-static char timer_tag;
 
 static uint64_t clock_of(const prof_slot *slot, prof_cpu_clock which) {
     return prof_clock_value(prof_thread_clock(slot->id, which));
@@ -49,7 +48,7 @@ static void open_perf(prof_slot *slot) {
 static void start_timer(prof_slot *slot, uint64_t period) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = prof_plan.settings.options.signal,
-                             .sigev_value.sival_ptr = &timer_tag};
+                             .sigev_value.sival_ptr = slot};
     event.sigev_notify_thread_id = slot->id;
     struct itimerspec times = {prof_timespec(period), prof_timespec(slot->cpu.expiry)};
     slot->cpu.has_timer =
@@ -122,7 +121,7 @@ static uint64_t perf_weight(prof_cpu_state *cpu) {
 /* The periods that perf skipped belong to a tick that found the thread in the
  * kernel, whose signal arrives at the call or fault that went there; or to one
  * that was held back while the thread blocked the signal. */
-static uint64_t skipped_weight(prof_slot *slot) {
+PROF_ASIDE static uint64_t skipped_weight(prof_slot *slot) {
     prof_cpu_state *cpu = &slot->cpu;
     uint64_t ticks = clock_of(slot, PROF_CPU_USER_AND_SYSTEM);
     uint64_t system_ticks = ticks - clock_of(slot, PROF_CPU_USER);
@@ -141,23 +140,33 @@ static bool is_from(const prof_perf *perf, const siginfo_t *info) {
     return perf->size && info->si_code == POLL_IN && info->si_fd == perf->descriptor;
 }
 
-static bool is_from_timer(const siginfo_t *info) {
-    return info->si_code == SI_TIMER && info->si_value.sival_ptr == &timer_tag;
+static bool is_from_timer(const prof_slot *slot, const siginfo_t *info) {
+    return info->si_code == SI_TIMER && info->si_value.sival_ptr == slot;
 }
 
-bool prof_cpu_sent(const prof_slot *slot, const siginfo_t *info) {
-    return is_from_timer(info) ||
-           (slot && (is_from(&slot->cpu.perf, info) || is_from(&slot->event, info)));
+/* A late tick may come to a thread that never took the slot that was armed for it. */
+PROF_ASIDE static bool is_from_any_timer(const siginfo_t *info) {
+    const prof_slot *slot = prof_slots();
+    while (slot && !is_from_timer(slot, info))
+        slot = slot->older;
+    return slot != NULL;
 }
 
-void prof_cpu_signalled(prof_slot *slot, unsigned modes, const siginfo_t *info) {
+PROF_HOT bool prof_cpu_sent(const prof_slot *slot, const siginfo_t *info) {
+    if (slot && (is_from_timer(slot, info) || is_from(&slot->cpu.perf, info) ||
+                 is_from(&slot->event, info)))
+        return true;
+    return info->si_code == SI_TIMER && is_from_any_timer(info);
+}
+
+PROF_HOT void prof_cpu_signalled(prof_slot *slot, unsigned modes, const siginfo_t *info) {
     prof_cpu_state *cpu = &slot->cpu;
     if ((modes & PROF_EVENT) && slot->event.pages)
         PROF_BUMP(slot->owed[PROF_MODE_EVENT],
                   prof_perf_overflows(&slot->event) * prof_plan.settings.event_interval);
     if (!(modes & PROF_CPU))
         return;
-    if (is_from_timer(info))
+    if (is_from_timer(slot, info))
         PROF_BUMP(slot->owed[PROF_MODE_CPU],
                   cpu->perf.pages ? skipped_weight(slot) : timer_weight(cpu, info->si_overrun));
     else if (cpu->perf.pages && is_from(&cpu->perf, info))

@@ -1,6 +1,7 @@
 /* The signal handler: it adds up what the thread owes, and has it captured. */
 #include "trigger/signal.h"
 
+#include "os/hot.h"
 #include "trigger/cpu.h"
 
 #include <errno.h>
@@ -64,12 +65,10 @@ static __attribute__((noinline)) void forward(int signal, siginfo_t *info, ucont
         action.sa_handler(signal);
 }
 
-static prof_slot *own_slot(void) {
-    if (!prof_own_slot) {
-        prof_slot *found = prof_slot_find(prof_thread_id());
-        if (found && atomic_load(&found->modes))
-            prof_slot_bind(found);
-    }
+PROF_ASIDE static prof_slot *find_own_slot(void) {
+    prof_slot *found = prof_slot_find(prof_thread_id());
+    if (found && atomic_load(&found->modes))
+        prof_slot_bind(found);
     return prof_own_slot;
 }
 
@@ -81,13 +80,13 @@ static bool has_room(const ucontext_t *context) {
     return left >= context->uc_stack.ss_size || left >= need;
 }
 
-static __attribute__((noinline)) void capture(prof_slot *slot, const void *context) {
+PROF_HOT static __attribute__((noinline)) void capture(prof_slot *slot, const void *context) {
     prof_origin origin = {.place = PROF_IN_HANDLER, .registers = prof_registers_of_signal(context)};
     prof_capture_owed(slot, &origin);
 }
 
 /* Signals of one number merge while pending, so any of ours also answers for wall time. */
-static void sample(prof_slot *slot, const siginfo_t *info, const void *context) {
+PROF_HOT static void sample(prof_slot *slot, const siginfo_t *info, const void *context) {
     bool inside = atomic_load(&slot->busy);
     unsigned modes = inside ? atomic_load(&slot->modes) : prof_capture_enter(slot);
     if (!modes)
@@ -114,15 +113,22 @@ static bool is_from_distributor(const prof_slot *slot, const siginfo_t *info) {
     return info->si_code == SI_TIMER && info->si_value.sival_ptr == &wall_tag;
 }
 
-static void handle(int signal, siginfo_t *info, void *context) {
-    int saved_errno = errno;
-    prof_slot *slot = own_slot();
-    bool ours = prof_cpu_sent(slot, info) || is_from_distributor(slot, info);
+PROF_HOT static void handle(int signal, siginfo_t *info, void *context) {
+    /* A timer's signal carries the slot, which is so fetched beside the way to it. */
+    prof_prefetch((uintptr_t)info->si_value.sival_ptr, PROF_SLOT_HOT_SIZE);
+    __builtin_prefetch(&prof_plan);
+    prof_slot *slot = prof_own_slot;
+    if (__builtin_expect(slot && !PROF_PEEK(slot->is_warm), 1)) /* as a cold predictor guesses */
+        prof_capture_prefetch(slot, context);
+    int *error = slot ? slot->error : &errno;
+    int saved_errno = *error;
+    slot = slot ? slot : find_own_slot();
+    bool ours = is_from_distributor(slot, info) || prof_cpu_sent(slot, info);
     if (slot && ours)
         sample(slot, info, context);
     else if (slot) /* one of ours may have merged into it */
         PROF_POKE(slot->wall.signalled, 0);
-    errno = saved_errno;
+    *error = saved_errno;
     if (!ours && shared)
         forward(signal, info, context);
 }

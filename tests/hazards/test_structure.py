@@ -19,8 +19,9 @@ ALLOWED = {
     "madvise", "mmap", "munmap", "syscall",
     # glibc's manual says so; the second reads a table that never changes.
     "_dl_find_object", "getauxval",
-    # The compiler's.
+    # The compiler's and the linker's.
     "__errno_location", "__stack_chk_fail", "_GLOBAL_OFFSET_TABLE_",
+    "__start_prof_hot", "__stop_prof_hot",
 }
 
 # The handler, and what the public headers tag [signal] or [walker].
@@ -45,7 +46,7 @@ LAYERS = {
 
 
 class Objects:
-    """Which section of the static library refers to which. Each function has its own."""
+    """Which section of the static library refers to which. Most hold one function."""
 
     def __init__(self, archive):
         self.symbols = {}  # (object, name) -> (object, section); the object is None if global
@@ -59,7 +60,7 @@ class Objects:
         here = len(self.files) - 1
         if match := re.match(r"(\S+):\s+file format", line):
             self.files.append(match[1])
-        elif match := re.match(r"[0-9a-f]{16} (.{7}) (\.\S+)\t[0-9a-f]+ .*?(\S+)$", line):
+        elif match := re.match(r"[0-9a-f]{16} (.{7}) (\.\S+|prof_hot)\t[0-9a-f]+ .*?(\S+)$", line):
             self.symbols[here if match[1][0] == "l" else None, match[3]] = (here, match[2])
         elif match := re.match(r"RELOCATION RECORDS FOR \[(.*)\]", line):
             self.targets = self.references.setdefault((here, match[1]), set())

@@ -1,0 +1,206 @@
+"""The cost and the truthfulness of sampling, beside the peers.
+
+Usage: python3 bench/sampling.py BUILD_DIR [ROW]...
+"""
+
+import pathlib
+import shutil
+import sys
+
+import peers
+from peers import BUILD, LIBRARIES, OURS, OUTPUT, SUBJECT, Figures, Rounds
+
+SPROF = ["sbcl", "--dynamic-space-size", "4096", "--control-stack-size", "1", "--script",
+         pathlib.Path(__file__).with_name("sprof.lisp")]
+SHARED = str(BUILD / "libruntime-prof.so.1")
+SAMPLERS = peers.present(OURS, "async-profiler", "gperftools")
+
+
+def subject(work: list[object], variables: dict[str, str]) -> Figures:
+    return peers.parse(peers.run([SUBJECT, *work], variables))
+
+
+def tick() -> None:
+    for megabytes, title in (0, "warm"), (8, "sweeping 8 MB"):
+        rounds = Rounds.of(["empty", *SAMPLERS], 5, lambda name: subject(
+            ["ticks", 32, megabytes], peers.environment(name, 4000)))
+        rounds.show(f"Time in the handler, real 4 ms timer, 32 frames, {title}",
+                    "handler", "us", 1e-3, less="empty")
+
+
+def signals() -> None:
+    def measure(name: str, depth: int) -> Figures:
+        if name == "sb-sprof":
+            lisp = peers.parse(peers.run([*SPROF, "signals", depth]))
+            return {"mean": lisp["handler"] + empty}
+        figures = subject(["signals", depth], peers.environment(name, 1000, ours=",clock=timer"))
+        if name == OURS and "[lost]" in peers.our_report("--format", "folded"):
+            sys.exit("samples were lost, so this would flatter us")
+        return figures
+
+    empty = measure("empty", 8)["mean"]
+    for depth in 8, 32, 128:
+        rounds = Rounds.of(["empty", *SAMPLERS, *peers.present("sb-sprof")], 5,
+                           lambda name: measure(name, depth))
+        rounds.show(f"Signals back to back at depth {depth}, above an empty handler's "
+                    f"{rounds.median('empty', 'signal') / 1000:.2f} us",
+                    "mean", "us", 1e-3, less="empty")
+
+
+def whole() -> None:
+    """Adds up the parts, since they are far smaller than the noise between whole runs."""
+    delivery = subject(["signals", 8], peers.environment("empty", 1000))["signal"]
+    programs: dict[str, list[object]] = {
+        "xz": ["xz", "-3", "-T1", "--keep", "--force", f"{OUTPUT}.input"],
+        "lua5.4": ["lua5.4", "-e", "for i = 1, 4e7 do local t = {i, i} end"],
+        "python3": ["/usr/bin/python3", "-c", "for i in range(10**7): str(i).split('1')"],
+    }
+    shutil.copy("/usr/bin/python3", f"{OUTPUT}.input")
+
+    def measure(name: str, command: list[object]) -> Figures:
+        peers.run(command, {**peers.environment(name, 10000), "METER_FILE": f"{OUTPUT}.meter"})
+        seen = peers.parse(pathlib.Path(f"{OUTPUT}.meter").read_text())
+        cost = seen["signals"] * delivery + seen["handler"] + seen["others"]
+        return {"cost": cost / seen["main"], "cpu": seen["main"] + seen["others"]}
+
+    for program, command in programs.items():
+        if not shutil.which(str(command[0])):
+            print(f"skipping {program}: it is not installed")
+            continue
+        rounds = Rounds.of(["none", *SAMPLERS], 3, lambda name: measure(name, command))
+        rounds.show(f"CPU mode at 10 ms on {program}: signals, handler and the profiler's threads",
+                    "cost", "%", 100, less="none")
+        rounds.show("  and the whole process, with loading and writing", "cpu", "s", 1e-9)
+
+
+def sleepers() -> None:
+    def measure(name: str) -> Figures:
+        if name == "sb-sprof":
+            seen = peers.parse(peers.run([*SPROF, "sleepers", 1000, 5]))
+        else:
+            seen = subject(["sleepers", 1000, 5], peers.environment(name, 10000, "wall"))
+        if name in SAMPLERS and (found := peers.nanoseconds_in(name, ["sleeper"])):
+            seen["error"] = found[0] / seen["truth"] - 1
+        return {**seen, "core": seen["others"] / seen["elapsed"]}
+
+    rounds = Rounds.of(["none", *peers.present(OURS, "async-profiler", "sb-sprof")], 2, measure)
+    rounds.show("Wall mode at 10 ms for 5 s, 1,000 sleepers and a busy thread: share of a core",
+                "core", "%", 100, less="none")
+    rounds.show("  EINTR", "interruptions", "", less="none")
+    rounds.show("  error in the sleepers' time", "error", "%", 100)
+
+
+def mallocs() -> None:
+    def ours(mode: str) -> dict[str, str]:
+        return {"LD_PRELOAD": str(LIBRARIES[OURS]),
+                "RTPROF": f"start,mode={mode},alloc-interval=512k,file={OUTPUT}.pb.gz"}
+
+    ways: dict[str, dict[str, str]] = {
+        "libc": {}, "forwarding": {"LD_PRELOAD": str(BUILD / "bench/forward.so")},
+        OURS: ours("alloc"), f"{OURS}, live": ours("alloc+live")}
+    for name, option in ("async-profiler", ",nofree"), ("async-profiler, frees", ""):
+        if library := LIBRARIES["async-profiler"]:
+            ways[name] = {"LD_PRELOAD": library, "ASPROF_COMMAND":
+                          f"start,nativemem=512k{option},cstack=dwarf,file={OUTPUT}.collapsed"}
+    Rounds.of(list(ways), 3, lambda name: subject(["mallocs"], ways[name])).show(
+        "A 64-byte malloc and free, sampled every 512 KiB: added to libc's",
+        "step", "ns", less="libc")
+    if jemalloc := LIBRARIES["jemalloc"]:
+        ways = {"off": {"LD_PRELOAD": jemalloc},
+                "jemalloc": {"LD_PRELOAD": jemalloc, "MALLOC_CONF": "prof:true,lg_prof_sample:19"}}
+        Rounds.of(list(ways), 3, lambda name: subject(["mallocs"], ways[name])).show(
+            "  added to jemalloc's by its own profiler", "step", "ns", less="off")
+    ways = {"libc": {}, OURS: ours("lock")}
+    Rounds.of(list(ways), 3, lambda name: subject(["locks"], ways[name])).show(
+        "An uncontended mutex, in lock mode: added to libc's", "step", "ns", less="libc")
+
+
+def short_threads() -> None:
+    def measure(name: str) -> Figures:
+        truth = subject(["short-threads"], peers.environment(name, 10000))["truth"]
+        found = peers.nanoseconds_in(name, ["short_thread"])
+        return {"seen": found[0] / truth} if found else {}
+
+    Rounds.of(SAMPLERS, 1, measure).show(
+        "1,500 threads of 2 ms beside one of 3 s: their time seen under their start routine",
+        "seen", "%", 100)
+
+
+def locked_loop() -> None:
+    def measure(contender: str, period: int) -> Figures:
+        name, _, option = contender.partition(", ")
+        subject(["locked-loop", period],
+                peers.environment(name, period, ours=option and f",{option}"))
+        found = peers.nanoseconds_in(name, ["sixty", "thirty", "ten"])
+        if not found:
+            return {}
+        return {"off": max(abs(100 * part / sum(found) - share)
+                           for part, share in zip(found, (60, 30, 10)))}
+
+    for period in 10000, 4000, 1000:
+        Rounds.of([*SAMPLERS, f"{OURS}, clock=perf"], 2, lambda name: measure(name, period)).show(
+            f"A 60/30/10 loop locked to the interval of {period // 1000} ms, for 2 s: worst share",
+            "off", "points")
+
+
+def load() -> None:
+    commands = {OURS: "start", "gperftools": str(OUTPUT),
+                "async-profiler": "start,event=ctimer,cstack=dwarf"}
+    libraries = LIBRARIES | {OURS: SHARED}
+    rounds = Rounds.of(SAMPLERS, 7, lambda name: subject(
+        ["load"], {"LIBRARY": str(libraries[name]), "COMMAND": commands[name]}))
+    rounds.show("Load and start", "start", "ms", 1e-6)
+    rounds.show("  added resident memory", "memory", "MiB", 2**-20)
+    rounds.show("  of which private", "private", "MiB", 2**-20)
+
+
+def size() -> None:
+    files = {f"{OURS}, static": str(BUILD / "bench/smallest"), OURS: SHARED,
+             "async-profiler": LIBRARIES["async-profiler"]}
+    Rounds.of([name for name, path in files.items() if path], 1, lambda name: {
+        "text": float(peers.run(["size", files[name]]).splitlines()[1].split()[0])}).show(
+        "Code and constants", "text", "kB", 1e-3)
+
+
+def growth() -> None:
+    def grow(work: str, count: int) -> Figures:
+        return peers.parse(peers.run([BUILD / "bench/growth", work, count]))
+
+    for work, counts, title in (
+            ("threads", (100, 1000, 10000), "a sleeping thread: start, 1 s, stop and report"),
+            ("stacks", (10**4, 10**5, 10**6), "a distinct stack, to sample, collect and report"),
+            ("code", (10**4, 10**5, 10**6), "a change of the code map")):
+        print(f"CPU time for {title}")
+        for count in counts:
+            figures = ", ".join(f"{name} {value / 1000:.2f} us"
+                                for name, value in grow(work, count).items())
+            print(f"  at {count:9,}: {figures}", flush=True)
+    print("Hooks, while not sampling:",
+          ", ".join(f"{name} {value:.1f} ns" for name, value in grow("hooks", 0).items()))
+
+
+def large_program() -> None:
+    if not shutil.which("node"):
+        print("skipping node: it is not installed")
+        return
+
+    def measure(name: str) -> Figures:
+        script = "let s; for (let i = 0; i < 1e6; i++) s = JSON.parse(JSON.stringify({i}));" \
+            "const u = process.resourceUsage(); console.log(`memory=${u.maxRSS}`)"
+        began = peers.children_cpu()
+        seen = peers.parse(peers.run(["node", "-e", script], peers.environment(name, 10000)))
+        return {**seen, "cpu": peers.children_cpu() - began}
+
+    rounds = Rounds.of(["none", *SAMPLERS], 5, measure)
+    rounds.show("node: added CPU time, with loading, naming and writing", "cpu", "ms", 1e3, "none")
+    rounds.show("  added peak memory while it runs", "memory", "MiB", 2**-10, "none")
+
+
+ROWS = [tick, signals, whole, sleepers, mallocs, short_threads, locked_loop, load, size, growth,
+        large_program]
+
+if __name__ == "__main__":
+    peers.name_absent()
+    for row in ROWS:
+        if not sys.argv[2:] or row.__name__ in sys.argv[2:]:
+            row()
