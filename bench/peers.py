@@ -4,6 +4,7 @@ import ctypes.util
 import dataclasses
 import os
 import pathlib
+import re
 import resource
 import shutil
 import statistics
@@ -56,7 +57,7 @@ def environment(name: str, microseconds: int, mode: str = "cpu", ours: str = "")
 
 
 def parse(text: str) -> Figures:
-    return {name: float(value) for name, _, value in (pair.partition("=") for pair in text.split())}
+    return {name: float(value) for name, value in re.findall(r"([\w-]+)=(\S+)", text)}
 
 
 def run(command: Iterable[object], variables: dict[str, str] | None = None) -> str:
@@ -120,6 +121,7 @@ class Rounds:
                 continue
             values = [(each[key] - base) * scale for each in rounds]
             middle = statistics.median(values)
-            ratio = f"{middle / scale / ours:8.1f}x ours" if ours > 0 and name != OURS else ""
+            ratio = f"{middle / scale / ours:8.1f}x ours" if ours > 0 and middle > 0 else ""
             spread = f"({min(values):.2f} to {max(values):.2f})"
-            print(f"  {name:28}{middle:10.2f} {unit:7}{spread:22}{ratio}", flush=True)
+            print(f"  {name:28}{middle:10.2f} {unit:7}{spread:22}{ratio * (name != OURS)}",
+                  flush=True)

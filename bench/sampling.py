@@ -51,8 +51,8 @@ def whole() -> None:
     """Adds up the parts, since they are far smaller than the noise between whole runs."""
     delivery = subject(["signals", 8], peers.environment("empty", 1000))["signal"]
     programs: dict[str, list[object]] = {
-        "xz": ["xz", "-3", "-T1", "--keep", "--force", f"{OUTPUT}.input"],
-        "lua5.4": ["lua5.4", "-e", "for i = 1, 4e7 do local t = {i, i} end"],
+        "xz": ["xz", "-2", "-T1", "--keep", "--force", f"{OUTPUT}.input"],
+        "lua5.4": ["lua5.4", "-e", "for i = 1, 2e7 do local t = {i, i} end"],
         "python3": ["/usr/bin/python3", "-c", "for i in range(10**7): str(i).split('1')"],
     }
     shutil.copy("/usr/bin/python3", f"{OUTPUT}.input")
@@ -76,16 +76,17 @@ def whole() -> None:
 def sleepers() -> None:
     def measure(name: str) -> Figures:
         if name == "sb-sprof":
-            seen = peers.parse(peers.run([*SPROF, "sleepers", 1000, 5]))
+            seen = peers.parse(peers.run([*SPROF, "sleepers", 1000, 12]))
         else:
-            seen = subject(["sleepers", 1000, 5], peers.environment(name, 10000, "wall"))
+            seen = subject(["sleepers", 1000, 12], peers.environment(name, 10000, "wall"))
         if name in SAMPLERS and (found := peers.nanoseconds_in(name, ["sleeper"])):
             seen["error"] = found[0] / seen["truth"] - 1
         return {**seen, "core": seen["others"] / seen["elapsed"]}
 
-    rounds = Rounds.of(["none", *peers.present(OURS, "async-profiler", "sb-sprof")], 2, measure)
-    rounds.show("Wall mode at 10 ms for 5 s, 1,000 sleepers and a busy thread: share of a core",
+    rounds = Rounds.of(["none", *peers.present(OURS, "async-profiler", "sb-sprof")], 1, measure)
+    rounds.show("Wall mode at 10 ms for 12 s, 1,000 sleepers and a busy thread: share of a core",
                 "core", "%", 100, less="none")
+    rounds.show("  in the last 6 s", "settled", "%", 100, less="none")
     rounds.show("  EINTR", "interruptions", "", less="none")
     rounds.show("  error in the sleepers' time", "error", "%", 100)
 
@@ -101,7 +102,8 @@ def mallocs() -> None:
     for name, option in ("async-profiler", ",nofree"), ("async-profiler, frees", ""):
         if library := LIBRARIES["async-profiler"]:
             ways[name] = {"LD_PRELOAD": library, "ASPROF_COMMAND":
-                          f"start,nativemem=512k{option},cstack=dwarf,file={OUTPUT}.collapsed"}
+                          f"start,nativemem=512k{option},cstack=dwarf,loglevel=none,"
+                          f"file={OUTPUT}.collapsed"}
     Rounds.of(list(ways), 3, lambda name: subject(["mallocs"], ways[name])).show(
         "A 64-byte malloc and free, sampled every 512 KiB: added to libc's",
         "step", "ns", less="libc")

@@ -144,7 +144,11 @@ static void sleepers(void) {
     uint64_t began = prof_now();
     for (long i = 0; i < numbers[0]; i++)
         pthread_create(&threads[i], &attributes, sleeper, NULL);
-    spin_until(CLOCK_MONOTONIC, began + (uint64_t)numbers[1] * PROF_SECOND);
+    uint64_t span = (uint64_t)numbers[1] * PROF_SECOND;
+    spin_until(CLOCK_MONOTONIC, began + span / 2);
+    uint64_t first_half = others_cpu();
+    spin_until(CLOCK_MONOTONIC, began + span);
+    printf("settled=%f ", (double)(others_cpu() - first_half) * 2 / (double)span);
     for (long i = 0; i < numbers[0]; i++)
         pthread_join(threads[i], NULL);
     printf("others=%lu elapsed=%lu interruptions=%ld truth=%lu\n", (unsigned long)others_cpu(),

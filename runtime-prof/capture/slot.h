@@ -52,6 +52,7 @@ typedef struct prof_cpu_state {
 
 /* See trigger/wall.c. */
 typedef struct prof_wall_state {
+    struct prof_slot *next_due;
     uint64_t next_look, last_look, idle_since, ended_at;
     uint64_t cpu;     /* the thread's clock at the last look */
     uintptr_t sp, pc; /* of a wait that interrupt=always has broken */

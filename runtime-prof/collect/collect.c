@@ -119,6 +119,7 @@ static void close_gone_threads(void) {
     for (prof_slot *slot = prof_slots(); slot; slot = slot->older) {
         if (atomic_load(&slot->state) == PROF_SLOT_GONE) {
             close_thread(slot);
+            atomic_store(&prof_wall_has_news, true);
             prof_roster_release(slot);
         }
     }
@@ -184,14 +185,18 @@ static void settle(uint64_t before) {
                          (unsigned long long)prof_plan.settings.options.max_samples);
 }
 
-void prof_collect_round(void) {
-    drain_now();
-    if (!prof_roster_has_gone())
-        return;
-    take_both_locks();
-    if (run.running)
-        close_gone_threads();
-    release_both_locks();
+bool prof_collect_round(void) {
+    take_lock();
+    drain();
+    bool has_perf_map = prof_generated_has_perf_map();
+    release_lock();
+    if (prof_roster_has_gone()) {
+        take_both_locks();
+        if (run.running)
+            close_gone_threads();
+        release_both_locks();
+    }
+    return has_perf_map;
 }
 
 /* ---- A run ---- */

@@ -12,8 +12,9 @@ void prof_collect_adopt(const prof_settings *settings);
 /* Begins a run by the plan, in a fresh profile or the last. Threads are armed afterwards. */
 int prof_collect_start(bool resume);
 
-/* Takes what the rings hold, and frees the slots of threads that are gone. */
-void prof_collect_round(void);
+/* Takes what the rings hold, and frees the slots of threads that are gone. True if a
+ * perf map is in use, whose names are the surer the more often this is done. */
+bool prof_collect_round(void);
 
 /* Notes the moment at which the threads were disarmed. */
 void prof_collect_halted(void);

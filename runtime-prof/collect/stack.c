@@ -55,7 +55,7 @@ static uint32_t locate(place_key key, const prof_guest_frame *guest) {
 static uint32_t locate_native(uint64_t frame, uint64_t time) {
     uint32_t location = PROF_ABSENT;
     if (!prof_store.full)
-        location = prof_generated_locate(prof_store.profile, PROF_FRAME_ADDRESS(frame), time);
+        location = prof_generated_locate(prof_store.profile, frame, time);
     return location != PROF_ABSENT ? location : locate((place_key){.id = frame}, NULL);
 }
 

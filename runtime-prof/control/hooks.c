@@ -11,6 +11,7 @@
 
 static void preloaded(prof_sigaction *real_sigaction) {
     prof_plan_note_source(PROF_ALLOC | PROF_LIVE | PROF_LOCK);
+    prof_roster_expect_registering();
     prof_signal_share(real_sigaction);
 }
 

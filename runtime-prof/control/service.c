@@ -4,6 +4,7 @@
  * and the host's output must still be open there. */
 #include "control/service.h"
 
+#include "capture/modules.h"
 #include "collect/collect.h"
 #include "os/clock.h"
 #include "trigger/crew.h"
@@ -15,9 +16,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* Rounds are close together at first, when threads tend to be made. */
+/* Rounds are close together at first, when threads tend to be made. Each finds cold
+ * caches, so they become rare unless there are threads, libraries or names to look out for. */
 #define FIRST_PAUSE (4 * PROF_MILLISECOND)
-#define LONGEST_PAUSE (50 * PROF_MILLISECOND)
+#define WATCHFUL_PAUSE (50 * PROF_MILLISECOND)
 #define CHECKUP_PAUSE (250 * PROF_MILLISECOND)
 #define LONGEST_STALL (2 * PROF_SECOND)
 
@@ -72,7 +74,7 @@ static void *distribute(void *unused) {
     rest(WAIT, PROF_FOREVER);
     uint64_t next = prof_now() + PROF_MIN(prof_plan.settings.wall_interval / 2, FIRST_PAUSE);
     for (uint64_t scanned = 0; rest(WORK, next) == WORK;) {
-        if (next - scanned >= FIRST_PAUSE) {
+        if (next - scanned >= FIRST_PAUSE && prof_roster_must_search()) {
             prof_roster_scan(false);
             scanned = next;
         }
@@ -133,11 +135,13 @@ static bool begin_round(void) {
 static bool do_round(schedule *next) {
     prof_unwind_refresh();
     bool found = prof_roster_scan(false);
-    prof_collect_round();
+    bool watchful = prof_collect_round() || prof_roster_must_search() || !PROF_HAS_FINDER;
     if (service.duty.run)
         do_duty(next);
     prof_lock_release(&work_lock);
-    next->pause = found ? FIRST_PAUSE : PROF_MIN(next->pause * 5 / 4, LONGEST_PAUSE);
+    uint64_t longer = watchful ? PROF_MIN(next->pause * 5 / 4, WATCHFUL_PAUSE)
+                               : PROF_MIN(next->pause * 2, CHECKUP_PAUSE);
+    next->pause = found ? FIRST_PAUSE : longer;
     return should_go_on(next);
 }
 
@@ -248,7 +252,7 @@ bool prof_service_end_run(void) {
         cpu = id ? prof_clock_value(prof_thread_clock(id, PROF_CPU_EXACT)) : before;
         if (cpu != before || prof_thread_is_at_work(id))
             deadline = prof_now() + LONGEST_STALL;
-        prof_futex_wait(&service.progress_bell, bell, prof_now() + LONGEST_PAUSE);
+        prof_futex_wait(&service.progress_bell, bell, prof_now() + WATCHFUL_PAUSE);
     }
     return false;
 }
@@ -287,7 +291,7 @@ void prof_service_hold(bool held) {
         atomic_fetch_sub(&service.forks, 1);
         return;
     }
-    prof_await_zero(&service.overdue, LONGEST_PAUSE);
+    prof_await_zero(&service.overdue, WATCHFUL_PAUSE);
     atomic_fetch_add(&service.forks, 1);
     prof_lock_take(&work_lock);
     prof_lock_release(&work_lock);

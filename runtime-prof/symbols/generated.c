@@ -1,6 +1,7 @@
 /* Turns what the code map and the perf map know into locations. */
 #include "symbols/generated.h"
 
+#include "capture/unwind.h"
 #include "os/clock.h"
 #include "profile/copy.h"
 #include "symbols/code_map.h"
@@ -85,14 +86,19 @@ static uint32_t add_named(prof_profile *profile, uintptr_t address, uintptr_t st
     return prof_add_location(profile, &location);
 }
 
-uint32_t prof_generated_locate(prof_profile *profile, uintptr_t address, uint64_t time) {
+bool prof_generated_has_perf_map(void) {
+    return followed.tree != NULL;
+}
+
+uint32_t prof_generated_locate(prof_profile *profile, uint64_t frame, uint64_t time) {
+    uintptr_t address = PROF_FRAME_ADDRESS(frame);
     char name[PROF_CODE_NAME_SIZE];
     uintptr_t start;
     bool ambiguous;
     if (prof_code_map_find(address, time, &start, name))
         return add_named(profile, address, start, name, false);
     const prof_range *entry = prof_perf_map_find(&followed, address, time, &ambiguous);
-    uint64_t original = entry ? 0 : prof_remapped_frame(address);
+    uint64_t original = entry || PROF_FRAME_MODULE(frame) ? 0 : prof_remapped_frame(address);
     if (original)
         return prof_native_locate(profile, original);
     /* What an entry replaced may have been forgotten by now. */

@@ -20,8 +20,11 @@ void prof_generated_refresh(prof_profile *profile);
  * comes all the same gets no name rather than a wrong one. */
 void prof_generated_forget(uint64_t before);
 
-/* The location of the address at that time, or PROF_ABSENT. Cheap while there is no code. */
-uint32_t prof_generated_locate(prof_profile *profile, uintptr_t address, uint64_t time);
+/* Whether the perf map has named any code. */
+bool prof_generated_has_perf_map(void);
+
+/* The location of a native frame at that time, or PROF_ABSENT. Cheap while there is no code. */
+uint32_t prof_generated_locate(prof_profile *profile, uint64_t frame, uint64_t time);
 
 /* The location for an address that nothing names: anonymous+0xADDRESS. */
 uint32_t prof_generated_unnamed(prof_profile *profile, uintptr_t address);

@@ -6,6 +6,7 @@
 #include "os/lock.h"
 #include "trigger/cpu.h"
 #include "trigger/crew.h"
+#include "trigger/wall.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,14 +16,15 @@ PROF_SIGNAL_SAFE_TLS bool prof_inside_library;
 static prof_lock lock;
 static pthread_key_t exit_key;
 static bool has_exit_key;
+static atomic_bool has_wrapper; /* of pthread_create */
 
 static struct roster {
     bool sampling;   /* from start to finish: the collector frees the slots that are gone */
     bool arming;     /* from start to halt, if all threads are wanted */
     bool all_listed; /* so a thread that turns up later was born during the run */
     bool found;
-    size_t known; /* live and ended slots */
-    _Atomic size_t gone;
+    size_t known;                   /* live and ended slots */
+    _Atomic size_t gone, strangers; /* the second have not registered */
     prof_slot *oldest_ended, *newest_ended;
     uint64_t last_listing, listing_cost;
 
@@ -85,6 +87,7 @@ static void arm(prof_slot *slot) {
             PROF_POKE(*malloc_left, 0);
     }
     prof_cpu_arm(slot, roster.all_listed);
+    atomic_store(&prof_wall_has_news, true);
 }
 
 static void finish_disarming(prof_slot *slot) {
@@ -105,6 +108,7 @@ static void bury(prof_slot *slot) {
     disarm(slot);
     prof_slot_mark_gone(slot);
     roster.known--;
+    roster.strangers -= !slot->registered;
     if (roster.sampling)
         roster.gone++;
     else
@@ -138,6 +142,7 @@ static prof_slot *add(int id) {
         return NULL;
     }
     roster.known++;
+    roster.strangers++;
     if (roster.arming)
         arm(slot);
     return slot;
@@ -186,8 +191,10 @@ prof_slot *prof_roster_register(void) {
         has_exit_key = pthread_key_create(&exit_key, say_goodbye) == 0;
     bury_ended();
     prof_slot *slot = find_or_add_self();
-    if (slot)
+    if (slot && !slot->registered) {
         slot->registered = true;
+        roster.strangers--;
+    }
     bool has_key = has_exit_key;
     prof_roster_unlock();
     if (slot && has_key) /* it may allocate; if it fails, the thread's end is found later */
@@ -251,13 +258,22 @@ static bool listing_is_due(void) {
     uint64_t since = prof_now() - roster.last_listing;
     if (since > PROF_MAX(2000 * roster.listing_cost, 100 * PROF_MILLISECOND))
         return true;
-    if (!roster.arming || since < 2 * roster.listing_cost)
+    if (!roster.arming || since < (prof_roster_must_search() ? 2 : 100) * roster.listing_cost)
         return false;
     size_t count = prof_thread_count();
     size_t expected = roster.known + prof_crew_size();
     if (count > expected)
         return since > PROF_MIN(20 * roster.listing_cost, 10 * PROF_MILLISECOND);
     return count && count < expected && since > 50 * roster.listing_cost;
+}
+
+void prof_roster_expect_registering(void) {
+    has_wrapper = true;
+}
+
+bool prof_roster_must_search(void) {
+    return prof_plan.settings.options.threads == PROF_THREADS_ALL &&
+           (!has_wrapper || roster.strangers);
 }
 
 bool prof_roster_scan(bool thorough) {
@@ -412,7 +428,8 @@ void prof_roster_abandon(void) {
 /* The child inherits no timer and no perf mapping, and its rings hold the parent's samples. */
 void prof_roster_after_fork(void) {
     lock = (prof_lock){0};
-    roster = (struct roster){.known = prof_own_slot != NULL};
+    roster = (struct roster){.known = prof_own_slot != NULL,
+                             .strangers = prof_own_slot && !prof_own_slot->registered};
     for (prof_slot *slot = prof_slots(); slot; slot = slot->older) {
         atomic_store(&slot->modes, 0);
         atomic_store(&slot->visited, 0);

@@ -33,6 +33,12 @@ void prof_roster_halt(void);
 /* After the last samples are collected, frees the rings. */
 void prof_roster_finish(void);
 
+/* Says that pthread_create is wrapped, so that nearly every thread registers. */
+void prof_roster_expect_registering(void);
+
+/* Whether threads are likely to come that only a scan will find. */
+bool prof_roster_must_search(void);
+
 /* Finds threads that have come or gone. Unless thorough, it spends little time on that.
  * True if it found one that had not registered. */
 bool prof_roster_scan(bool thorough);

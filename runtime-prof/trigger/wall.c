@@ -4,7 +4,8 @@
  * still it has the same stack, so further looks only add to that sample.
  *
  * The longer a thread has been idle, the less often it is looked at: the gap
- * is at most a fiftieth of the wait so far, and at most a quarter of a second. */
+ * is at most a 25th of the wait so far, and at most a quarter of a second. The
+ * wait is taken to end in the middle of its last gap, so it is right within 2%. */
 #include "trigger/wall.h"
 
 #include "base/hash.h"
@@ -14,7 +15,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { IDLE_SHARE = 50, RING_SIZE = 1024 * 1024, ATTEMPTS = 3 };
+enum { IDLE_SHARE = 25, LIST_TICKS = 8, RING_SIZE = 1024 * 1024, ATTEMPTS = 3 };
 
 #define LONGEST_GAP (250 * PROF_MILLISECOND)
 /* What a thread may spend on our signal and on going back to the same wait. */
@@ -23,7 +24,14 @@ enum { IDLE_SHARE = 50, RING_SIZE = 1024 * 1024, ATTEMPTS = 3 };
 prof_lock prof_wall_lock;
 prof_ring prof_wall_ring;
 
+atomic_bool prof_wall_has_news;
+
 static uint64_t random_state;
+
+/* Merely passing every slot at each tick would cost more than the looks. So the
+ * ticks follow this list, of the threads that fall due before it is made again. */
+static prof_slot *due_soon;
+static uint64_t list_expires;
 
 static uint64_t interval(void) {
     return prof_plan.settings.wall_interval;
@@ -213,14 +221,38 @@ static void look(prof_slot *slot, uint64_t now) {
     }
 }
 
+static bool is_due(prof_slot *slot, uint64_t time) {
+    return (atomic_load(&slot->modes) & PROF_WALL) && time + interval() / 2 >= slot->wall.next_look;
+}
+
+/* A thread whose next look falls after the list has expired leaves it. */
+static void look_at_listed(uint64_t now) {
+    for (prof_slot **link = &due_soon, *slot; (slot = *link) && !prof_capture_exhausted();) {
+        if (is_due(slot, now))
+            look(slot, now);
+        if (is_due(slot, list_expires))
+            link = &slot->wall.next_due;
+        else
+            *link = slot->wall.next_due;
+    }
+}
+
+static void make_list(uint64_t now) {
+    due_soon = NULL;
+    list_expires = now + LIST_TICKS * interval();
+    for (prof_slot *slot = prof_slots(); slot; slot = slot->older) {
+        if (is_due(slot, list_expires)) {
+            slot->wall.next_due = due_soon;
+            due_soon = slot;
+        }
+    }
+}
+
 uint64_t prof_wall_tick(void) {
     uint64_t now = prof_now();
-    for (prof_slot *slot = prof_slots(); slot && !prof_capture_exhausted(); slot = slot->older) {
-        /* With the ring full, a thread keeps its time for a later look. */
-        if (!(atomic_load(&slot->modes) & PROF_WALL) || now + interval() / 2 < slot->wall.next_look)
-            continue;
-        look(slot, now);
-    }
+    if (atomic_exchange(&prof_wall_has_news, false) || now >= list_expires)
+        make_list(now);
+    look_at_listed(now);
     /* Uneven steps keep out of step with any loop in the host. However many
      * threads there are, we rest for as long as we worked. */
     uint64_t step = interval() * 3 / 4 + prof_random(&random_state) % (interval() / 2);

@@ -11,6 +11,9 @@ extern prof_lock prof_wall_lock;
 /* The samples of blocked threads, which cannot write their own. */
 extern prof_ring prof_wall_ring;
 
+/* Set after a thread is armed, and under the lock before one's slot is freed. */
+extern atomic_bool prof_wall_has_news;
+
 int prof_wall_start(void);
 void prof_wall_finish(void);
 
