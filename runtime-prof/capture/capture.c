@@ -90,7 +90,8 @@ open_record(prof_ring *ring, prof_slot *slot, unsigned layers) {
 }
 
 PROF_HOT prof_record *prof_capture_write(prof_ring *ring, prof_slot *slot,
-                                         const prof_request *request, const prof_origin *origin) {
+                                         const prof_sample_request *request,
+                                         const prof_origin *origin) {
     unsigned walkers = atomic_load(&prof_capture.walkers);
     unsigned layers = prof_guest_layers(slot, walkers);
     prof_record *record = open_record(ring, slot, layers);
@@ -150,7 +151,7 @@ void prof_capture_answer(prof_slot *slot, unsigned layer) {
 
 /* ---- Sampling the calling thread ---- */
 
-PROF_ASIDE static void count_lost(prof_slot *slot, const prof_request *request) {
+PROF_ASIDE static void count_lost(prof_slot *slot, const prof_sample_request *request) {
     prof_amount *lost = &slot->lost[request->mode];
     PROF_BUMP(lost->weight, request->weight);
     PROF_BUMP(lost->count, request->count);
@@ -158,7 +159,7 @@ PROF_ASIDE static void count_lost(prof_slot *slot, const prof_request *request) 
 }
 
 /* Returns the time at which it began, or 0 if the sample was lost. */
-PROF_HOT static uint64_t take(prof_slot *slot, const prof_request *request,
+PROF_HOT static uint64_t take(prof_slot *slot, const prof_sample_request *request,
                               const prof_origin *origin) {
     prof_record *record = prof_capture_write(&slot->ring, slot, request, origin);
     if (!record) {
@@ -171,7 +172,7 @@ PROF_HOT static uint64_t take(prof_slot *slot, const prof_request *request,
     return time;
 }
 
-static inline bool is_wanted(prof_slot *slot, const prof_request *request) {
+static inline bool is_wanted(prof_slot *slot, const prof_sample_request *request) {
     if (PROF_PEEK(slot->paused)) {
         if (request->mode == PROF_MODE_CPU)
             prof_capture_extra(slot, &slot->paused_cpu, request->weight);
@@ -190,7 +191,8 @@ static bool must_delay(prof_slot *slot) {
     return true;
 }
 
-bool prof_capture_sample(prof_slot *slot, const prof_request *request, const prof_origin *origin) {
+bool prof_capture_sample(prof_slot *slot, const prof_sample_request *request,
+                         const prof_origin *origin) {
     if (!is_wanted(slot, request))
         return false;
     if (!must_delay(slot))
@@ -200,7 +202,7 @@ bool prof_capture_sample(prof_slot *slot, const prof_request *request, const pro
         return true;
     }
     /* They all get one stack in the end, so the last can carry the rest. */
-    for (prof_request *last = slot->delayed + PROF_DELAYED_LIMIT; last-- > slot->delayed;) {
+    for (prof_sample_request *last = slot->delayed + PROF_DELAYED_LIMIT; last-- > slot->delayed;) {
         if (last->mode == request->mode && last->type == request->type && !request->live) {
             last->weight += request->weight;
             last->count += request->count;
@@ -234,7 +236,7 @@ static void take_owed(prof_slot *slot, prof_mode mode, const prof_origin *origin
         return;
     }
     slot->quiet_until = 0;
-    prof_request request = {
+    prof_sample_request request = {
         .mode = (uint8_t)mode, .weight = PROF_CLAIM(slot->owed[mode]), .count = 1};
     request.blocked = mode == PROF_MODE_WALL && PROF_CLAIM(slot->wall.signalled_blocked);
     uint64_t start = request.weight && is_wanted(slot, &request) ? take(slot, &request, origin) : 0;

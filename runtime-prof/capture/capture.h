@@ -61,15 +61,16 @@ static inline void prof_capture_extra(prof_slot *slot, uint64_t *counter, uint64
 
 /* Samples the calling thread, now or when its stack may be read again. False if
  * the sample was lost, which is counted, or is not wanted. */
-bool prof_capture_sample(prof_slot *slot, const prof_request *request, const prof_origin *origin);
+bool prof_capture_sample(prof_slot *slot, const prof_sample_request *request,
+                         const prof_origin *origin);
 
 /* Takes a sample for each mode in which the calling thread owes weight, and those delayed. */
 void prof_capture_owed(prof_slot *slot, const prof_origin *origin);
 
 /* Writes a record of any thread into the ring, or returns NULL if there is no
  * room. The collector sees it only after prof_capture_commit(). */
-prof_record *prof_capture_write(prof_ring *ring, prof_slot *slot, const prof_request *request,
-                                const prof_origin *origin);
+prof_record *prof_capture_write(prof_ring *ring, prof_slot *slot,
+                                const prof_sample_request *request, const prof_origin *origin);
 void prof_capture_commit(prof_ring *ring, prof_record *record);
 
 /* At a safe point: records the guest frames that samples are waiting for. */

@@ -10,14 +10,14 @@
 enum { PROF_RUNTIME_LIMIT = 4 };
 
 /* What a trigger asks for. */
-typedef struct prof_request {
+typedef struct prof_sample_request {
     uint64_t weight, count;
     prof_name type;
     uint32_t live;        /* its entry among the live objects, or 0 */
     uint32_t live_serial; /* tells that object from later ones in the entry */
     uint8_t mode;         /* a prof_mode */
     bool blocked;         /* the thread has begun a wait, which this stack stands for */
-} prof_request;
+} prof_sample_request;
 
 /* Guest frames come in layers: one for each runtime's walker, then these. */
 enum { PROF_LAYER_PUSHED = PROF_RUNTIME_LIMIT, PROF_LAYER_PHASE, PROF_LAYER_COUNT };
@@ -54,7 +54,7 @@ typedef struct prof_record {
     struct prof_slot *slot;
     uint64_t time;
     uintptr_t sp;
-    prof_request request;
+    prof_sample_request request;
     uint64_t idle_weight, idle_samples; /* what the thread's last wait has yet to be credited */
 } prof_record;
 

@@ -92,7 +92,7 @@ typedef struct prof_slot {
     _Atomic uint32_t visited; /* a walker may be reading it from outside */
     prof_fiber *fiber;        /* NULL on its own stack */
     uint32_t delayed_count;
-    prof_request delayed[PROF_DELAYED_LIMIT]; /* due in PROF_SECTION_UNREADABLE */
+    prof_sample_request delayed[PROF_DELAYED_LIMIT]; /* due in PROF_SECTION_UNREADABLE */
 
     /* Allocation. */
     uint64_t random;

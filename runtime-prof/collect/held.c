@@ -14,7 +14,7 @@ typedef struct held_object {
 
 static prof_vector held; /* of held_object, by live entry */
 
-void prof_held_add(const prof_request *request, const prof_sample *sample) {
+void prof_held_add(const prof_sample_request *request, const prof_sample *sample) {
     if (!prof_live_is_held(request->live, request->live_serial))
         return;
     if (request->live >= held.count &&

@@ -6,7 +6,7 @@
 #include "capture/record.h"
 #include "profile/copy.h"
 
-void prof_held_add(const prof_request *request, const prof_sample *sample);
+void prof_held_add(const prof_sample_request *request, const prof_sample *sample);
 
 /* Copies their stacks into the profile that follows a cut. */
 void prof_held_carry_over(prof_copier *copier);

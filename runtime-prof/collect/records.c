@@ -106,7 +106,7 @@ static prof_sample sample_of(prof_record *record) {
 
 /* A wait that has been extended has a count of more than one sample. */
 static prof_sample add_sample(prof_record *record) {
-    const prof_request *request = &record->request;
+    const prof_sample_request *request = &record->request;
     if (record->waiting)
         record->flags |= PROF_RECORD_NO_GUESTS;
     prof_sample sample = sample_of(record);

@@ -7,6 +7,7 @@
  * Stacks share their outer frames as sites, which keeps a large profile's page small. */
 #include "formats/html.h"
 
+#include "formats/gzip.h"
 #include "formats/json.h"
 #include "formats/text.h"
 #include "formats/units.h"
@@ -16,7 +17,7 @@
 
 static const unsigned char source[] = {
 #include "runtime-prof/formats/page/page.inc"
-    0};
+};
 
 /* What the data replaces in page.html. */
 static const char placeholder[] = "\"PROFILE\"";
@@ -189,16 +190,29 @@ static int write_data(prof_sink *sink, const prof_page *page, uint32_t *site_of)
     return status;
 }
 
-int prof_write_page(prof_sink *sink, const prof_page *page) {
+static int write_around_data(prof_sink *sink, const prof_page *page, const char *text,
+                             size_t size) {
     uint32_t *site_of = calloc(prof_table_count(&page->profile->stacks), sizeof *site_of);
     if (!site_of)
         return prof_fail_memory();
-    const char *text = (const char *)source;
-    const char *middle = strstr(text, placeholder);
+    const char *middle = memmem(text, size, placeholder, strlen(placeholder));
+    const char *rest = middle + strlen(placeholder);
     prof_sink_bytes(sink, text, (size_t)(middle - text));
     int status = write_data(sink, page, site_of);
-    prof_sink_text(sink, middle + strlen(placeholder));
+    prof_sink_bytes(sink, rest, (size_t)(text + size - rest));
     free(site_of);
+    return status;
+}
+
+int prof_write_page(prof_sink *sink, const prof_page *page) {
+    if (!prof_is_gzip(source, sizeof source))
+        return write_around_data(sink, page, (const char *)source, sizeof source);
+    unsigned char *text = NULL;
+    size_t size;
+    int status = prof_gunzip(source, sizeof source, 16 * sizeof source, &text, &size);
+    if (!status)
+        status = write_around_data(sink, page, (const char *)text, size);
+    free(text);
     return status;
 }
 

@@ -42,10 +42,10 @@ static void sample(prof_slot *slot, unsigned modes, prof_mode mode, const event 
     if (scale == 0)
         return;
     int saved_errno = errno;
-    prof_request request = {.mode = (uint8_t)mode,
-                            .weight = round_fairly(slot, seen->weight * scale),
-                            .count = round_fairly(slot, seen->count * scale),
-                            .type = seen->type};
+    prof_sample_request request = {.mode = (uint8_t)mode,
+                                   .weight = round_fairly(slot, seen->weight * scale),
+                                   .count = round_fairly(slot, seen->count * scale),
+                                   .type = seen->type};
     if ((modes & PROF_LIVE) && seen->object)
         prof_live_track(seen->object, &request);
     prof_origin origin = {.place = PROF_IN_CALL, .caller = seen->caller};

@@ -72,7 +72,7 @@ static void move(const void *from, const void *to) {
     }
 }
 
-void prof_live_track(const void *object, prof_request *request) {
+void prof_live_track(const void *object, prof_sample_request *request) {
     prof_lock_take(&lock);
     move(object, NULL); /* an earlier object here was freed unseen */
     request->live = new_entry();

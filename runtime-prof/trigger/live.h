@@ -22,7 +22,7 @@ static inline bool prof_live_may_hold(_Atomic uint32_t *buckets, const void *obj
 }
 
 /* Begins to follow an object, and fills in the request's entry and serial. */
-void prof_live_track(const void *object, prof_request *request);
+void prof_live_track(const void *object, prof_sample_request *request);
 
 /* Whether the object that was given this entry and serial is still held. */
 bool prof_live_is_held(uint32_t entry, uint32_t serial);

@@ -119,7 +119,7 @@ static void begin_wait(prof_wall_state *wall, uint64_t now) {
 
 /* False if the thread ran meanwhile, which spoils what was read. */
 static bool sample_from_outside(prof_slot *slot, uint64_t now, uintptr_t sp, uintptr_t pc) {
-    prof_request request = {.mode = PROF_MODE_WALL, .count = 1, .blocked = true};
+    prof_sample_request request = {.mode = PROF_MODE_WALL, .count = 1, .blocked = true};
     prof_origin origin = {.registers = {.pc = pc, .sp = sp, .after_call = true}};
     atomic_store(&slot->visited, 1);
     origin.place = is_in(slot, PROF_SECTION_BLOCKING) ? PROF_OUTSIDE_HELD : PROF_OUTSIDE;
