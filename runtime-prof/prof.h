@@ -93,9 +93,9 @@ typedef struct prof_options {
 #ifdef __cplusplus
 #define PROF_OPTIONS_INIT                                                                          \
     ([] {                                                                                          \
-        prof_options options = prof_options();                                                     \
-        options.size = sizeof options;                                                             \
-        return options;                                                                            \
+        prof_options prof_fresh_ = prof_options();                                                 \
+        prof_fresh_.size = sizeof prof_fresh_;                                                     \
+        return prof_fresh_;                                                                        \
     }())
 #else
 #define PROF_OPTIONS_INIT                                                                          \

@@ -212,6 +212,8 @@ static inline int count_triggers(void) {
 static inline int status_of(pid_t child) {
     int status = -1;
     uint64_t began = prof_now();
+    if (child <= 0) /* to waitpid and kill, a failed fork's -1 means every process */
+        return -1;
     while (waitpid(child, &status, WNOHANG) == 0) {
         if (prof_now() - began > PATIENCE * PROF_SECOND)
             kill(child, SIGKILL);

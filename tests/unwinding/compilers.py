@@ -12,6 +12,14 @@ LIBRARY = support.SOURCE / "runtime-prof"
 FLAGS = ["-D_GNU_SOURCE", "-pthread", f"-I{LIBRARY}", f"-I{support.SOURCE}", "-Wl,--gc-sections"]
 ARM64 = ["aarch64-linux-gnu-gcc", "-mbranch-protection=standard"]
 QEMU = ["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", "/usr/aarch64-linux-gnu"]
+UNWINDER = {
+    "base": "arena error table vector",
+    "os": "cpu elf_file memory",
+    "profile": "profile",
+    "capture": "cursor eh_frame expression follow guess instruction loader modules recover "
+               "rule_cache rules stack_view step unwind",
+    "symbols": "module_file native stubs symbol_table",
+}
 
 
 class Compilers(support.TestCase):
@@ -20,11 +28,8 @@ class Compilers(support.TestCase):
     def archive(self, *compiler):
         """The unwinder and what it needs, built once for each compiler, with no sanitizer."""
         if compiler not in self.archives:
-            listed = re.findall(r"\w+/\w+\.c", (LIBRARY / "unwinding.am").read_text())
-            needed = ["base/arena.c", "base/error.c", "base/table.c", "base/vector.c",
-                      "profile/profile.c"]
-            sources = [LIBRARY / name for name in listed + needed
-                       if not re.search("generated|_map|ranges|remapped", name)]
+            sources = [LIBRARY / folder / f"{name}.c"
+                       for folder, names in UNWINDER.items() for name in names.split()]
             support.run(support.require(compiler[0]), *compiler[1:], *FLAGS[:3], "-r", "-nostdlib",
                         "-Wall", "-Wextra", "-Werror", "-fPIC", *sources,
                         "-o", self.folder / "all.o")
