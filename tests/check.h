@@ -62,6 +62,9 @@ static inline void run_case(const char *name, void (*test)(void)) {
     fflush(stdout);
 }
 
+/* qemu-user has threads of its own, and /proc shows its registers, not its guest's. */
+#define RUN_ON_REAL_KERNEL(test) (getenv("EMULATED") ? (void)puts("skipped " #test) : RUN(test))
+
 static inline int finish(void) {
     return check_failures != 0;
 }

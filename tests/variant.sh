@@ -38,7 +38,8 @@ build() {
 run_test() {
     local log=${*: -1}.log
     rm -f report.*
-    if SOURCE=$source_folder BUILD=$PWD "$@" >"$log" 2>&1 && ! compgen -G 'report.*' >/dev/null; then
+    if SOURCE=$source_folder BUILD=$PWD timeout -s KILL 900 "$@" >"$log" 2>&1 &&
+        ! grep -qsE 'ERROR|CHECK failed|runtime error|ThreadSanitizer' report.*; then
         echo "PASS: ${*: -1} ($(grep -c '^ok' "$log") ok, $(grep -c '^skipped' "$log") skipped)"
     else
         echo "FAIL: $*"

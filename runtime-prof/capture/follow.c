@@ -162,13 +162,21 @@ static bool passes_result_on(prof_cursor *cursor, uintptr_t pc) {
     return prof_cursor_unsigned(cursor, 3) == MOVE_RESULT_AND_CALL;
 }
 
+/* A blocked thread stands after this instruction, which unlike a call needs no frame. */
+static bool is_after_system_call(prof_cursor *cursor, uintptr_t pc) {
+    enum { SYSCALL = 0x050f };
+    cursor->at = pc - 2;
+    return prof_cursor_unsigned(cursor, 2) == SYSCALL;
+}
+
 __attribute__((noinline)) static prof_rule follow(const prof_module *module, uintptr_t pc,
                                                   bool after_call) {
+    prof_cursor cursor;
+    prof_cursor_open(&cursor, module->code_start, module->code_end, true);
+    after_call = after_call && !is_after_system_call(&cursor, pc);
     path first = {pc, {FROM_SP, 0}, {FROM_FP, 0}, {UNKNOWN, 0}, {after_call ? FROM_SP : 0, 0}};
     search state = {.forks = {first}, .added = 1};
-    prof_cursor cursor;
     prof_rule rule = {0};
-    prof_cursor_open(&cursor, module->code_start, module->code_end, true);
     for (unsigned budget = MOST_INSTRUCTIONS; !rule.kind && state.taken < state.added;) {
         path now = state.forks[state.taken++ % MOST_FORKS];
         cursor.failed = false;

@@ -175,8 +175,9 @@ __attribute__((noinline)) static bool take_frame(walk *state, prof_unwind_end *e
         address = frame->pc;
     bool is_root = rule.kind == PROF_RULE_ROOT || rule.kind == PROF_RULE_FIBER_ROOT;
     bool stepped = !is_root && step(state, rule);
+    bool from_kernel = !frame->after_call || (!state->out->memory && !state->next);
     /* A word that leads nowhere and follows no call was never a caller. */
-    if (stepped || rule.kind != PROF_RULE_NONE || !frame->after_call ||
+    if (stepped || rule.kind != PROF_RULE_NONE || from_kernel ||
         prof_is_return_address(&state->unwinder, frame->pc))
         store(state, rule.module, address, rule.kind == PROF_RULE_SIGNAL ? sp : frame->sp);
     if (!stepped)

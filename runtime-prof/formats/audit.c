@@ -1,5 +1,5 @@
 /* The audit: what was sampled, what was missed, and how far to trust the rest.
- * A healthy profile gets three short lines; a warning names its cure. */
+ * A healthy profile gets a few short lines; a warning names its cure. */
 #include "formats/audit.h"
 
 #include "base/maths.h"
@@ -129,6 +129,10 @@ static void say_rate(auditor *self) {
     if (used)
         say(self, "CPU: %s used, %s sampled.", prof_show(self->unit, used).text,
             prof_show_percent(self->weight - self->unsampled, used).text);
+    end_line(self, PROF_LINE_FACT);
+    /* The samples cannot tell such work from work that truly stays in one place. */
+    if (audit->source && strstr(prof_string_at(self->profile, audit->source), " Hz tick"))
+        say(self, "Shares of work that repeats in step with the tick need clock=perf to be right.");
     end_line(self, PROF_LINE_FACT);
 }
 

@@ -83,8 +83,12 @@ bool prof_perf_open(prof_perf *perf, const prof_perf_kind *kind, uint64_t period
     /* Mapped read-only, the page of records is overwritten and never fills. */
     size_t size = (size_t)sysconf(_SC_PAGESIZE) * (counted ? 2 : 1);
     void *pages = mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0);
+    __atomic_store_n(&perf->tag, descriptor + 1, __ATOMIC_RELAXED);
     if (pages != MAP_FAILED && direct_signals(descriptor, thread, signal)) {
-        *perf = (prof_perf){pages, size, descriptor, 0};
+        perf->pages = pages;
+        perf->size = size;
+        perf->descriptor = descriptor;
+        perf->read = 0;
         return true;
     }
     int cause = errno;

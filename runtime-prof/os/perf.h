@@ -22,8 +22,9 @@ const prof_perf_kind *prof_perf_find(const char *name);
 typedef struct prof_perf {
     void *pages;
     size_t size;
-    int descriptor; /* the number that its signals carry, even once it is closed */
-    uint64_t read;  /* how far prof_perf_overflows() has come */
+    int descriptor;
+    int tag;       /* one more than the number that its signals carry, even once it is closed */
+    uint64_t read; /* how far prof_perf_overflows() has come */
 } prof_perf;
 
 /* False with errno set. The event then lives by its mapping, so the caller
@@ -32,6 +33,11 @@ typedef struct prof_perf {
 bool prof_perf_open(prof_perf *perf, const prof_perf_kind *kind, uint64_t period, int thread,
                     int signal, bool counted);
 void prof_perf_close(prof_perf *perf);
+
+/* Whether its signals carry that number. Relaxed: the kernel sends none before the tag is set. */
+static inline bool prof_perf_signals_with(const prof_perf *perf, int descriptor) {
+    return __atomic_load_n(&perf->tag, __ATOMIC_RELAXED) == descriptor + 1;
+}
 
 /* How often the count was reached since the last call, however many signals
  * merged. Async-signal-safe. */

@@ -47,9 +47,9 @@ static void *allocate_early(size_t size) {
 }
 
 /* It first runs while the process has one thread, since making another allocates. */
-static bool find_allocator(void) {
-    if (next.malloc || looking_up)
-        return !looking_up;
+static __attribute__((noinline)) bool look_up_allocator(void) {
+    if (looking_up)
+        return false;
     looking_up = true;
     prof_next_definition((void **)&next.free, "free");
     prof_next_definition((void **)&next.calloc, "calloc");
@@ -61,6 +61,10 @@ static bool find_allocator(void) {
     prof_next_definition((void **)&next.malloc, "malloc");
     looking_up = false;
     return true;
+}
+
+static bool find_allocator(void) {
+    return LIKELY(next.malloc != NULL) || look_up_allocator();
 }
 
 void prof_prepare_malloc(void) {
@@ -86,7 +90,16 @@ static void *reached(void *block, size_t size, const void *caller) {
     return block;
 }
 
-static void *counted(void *block, size_t size, const void *caller) {
+/* An allocator may build one function on another, as musl's calloc calls malloc. The inner
+ * call must not count too, so the counter is set aside until counted() is given it back. */
+static int64_t set_counter_aside(void) {
+    int64_t left = __atomic_load_n(&bytes_left, __ATOMIC_RELAXED);
+    __atomic_store_n(&bytes_left, INT64_MAX, __ATOMIC_RELAXED);
+    return left;
+}
+
+static void *counted(int64_t left, void *block, size_t size, const void *caller) {
+    __atomic_store_n(&bytes_left, left, __ATOMIC_RELAXED);
     return block && passes(size) ? block : reached(block, size, caller);
 }
 
@@ -123,10 +136,10 @@ PROF_WRAPPER void *calloc(size_t count, size_t size) {
     size_t total;
     if (__builtin_mul_overflow(count, size, &total))
         total = SIZE_MAX;
-    if (passes(total))
-        return next.calloc(count, size);
-    return find_allocator() ? reached(next.calloc(count, size), total, CALLER)
-                            : allocate_early(total);
+    if (!find_allocator())
+        return allocate_early(total);
+    int64_t left = set_counter_aside();
+    return counted(left, next.calloc(count, size), total, CALLER);
 }
 
 static void *move_early(void *block, size_t size) {
@@ -140,13 +153,14 @@ static void *move_early(void *block, size_t size) {
 static void *reallocate(void *block, size_t size, const void *caller) {
     if (is_early(block) || !find_allocator())
         return move_early(block, size);
+    int64_t left = set_counter_aside();
     if (!block || !may_be_tracked(block))
-        return counted(next.realloc(block, size), size, caller);
+        return counted(left, next.realloc(block, size), size, caller);
     const void *aside = (char *)block + 1;
     prof_profiler->object_moved(block, aside);
     void *moved = next.realloc(block, size);
     prof_profiler->object_moved(aside, moved || !size ? NULL : (const char *)aside - 1);
-    return counted(moved, size, caller);
+    return counted(left, moved, size, caller);
 }
 
 PROF_WRAPPER void *realloc(void *block, size_t size) {
@@ -154,20 +168,31 @@ PROF_WRAPPER void *realloc(void *block, size_t size) {
 }
 
 PROF_WRAPPER void *memalign(size_t alignment, size_t size) {
-    return find_allocator() ? counted(next.memalign(alignment, size), size, CALLER) : NULL;
+    if (!find_allocator())
+        return NULL;
+    int64_t left = set_counter_aside();
+    return counted(left, next.memalign(alignment, size), size, CALLER);
 }
 
 PROF_WRAPPER void *aligned_alloc(size_t alignment, size_t size) {
-    return find_allocator() ? counted(next.aligned_alloc(alignment, size), size, CALLER) : NULL;
+    if (!find_allocator())
+        return NULL;
+    int64_t left = set_counter_aside();
+    return counted(left, next.aligned_alloc(alignment, size), size, CALLER);
 }
 
 PROF_WRAPPER void *valloc(size_t size) {
-    return find_allocator() ? counted(next.valloc(size), size, CALLER) : NULL;
+    if (!find_allocator())
+        return NULL;
+    int64_t left = set_counter_aside();
+    return counted(left, next.valloc(size), size, CALLER);
 }
 
 PROF_WRAPPER int posix_memalign(void **block, size_t alignment, size_t size) {
-    int cause = find_allocator() ? next.posix_memalign(block, alignment, size) : ENOMEM;
-    if (!cause)
-        counted(*block, size, CALLER);
+    if (!find_allocator())
+        return ENOMEM;
+    int64_t left = set_counter_aside();
+    int cause = next.posix_memalign(block, alignment, size);
+    counted(left, cause ? NULL : *block, size, CALLER);
     return cause;
 }

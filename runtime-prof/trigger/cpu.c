@@ -45,12 +45,12 @@ static void open_perf(prof_slot *slot) {
         close(slot->cpu.perf.descriptor);
 }
 
-static void start_timer(prof_slot *slot, uint64_t period) {
+static void start_timer(prof_slot *slot, uint64_t period, uint64_t expiry) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = prof_plan.settings.options.signal,
                              .sigev_value.sival_ptr = slot};
     event.sigev_notify_thread_id = slot->id;
-    struct itimerspec times = {prof_timespec(period), prof_timespec(slot->cpu.expiry)};
+    struct itimerspec times = {prof_timespec(period), prof_timespec(expiry)};
     slot->cpu.has_timer =
         timer_create(prof_thread_clock(slot->id, PROF_CPU_EXACT), &event, &slot->cpu.timer) == 0;
     if (!slot->cpu.has_timer || timer_settime(slot->cpu.timer, TIMER_ABSTIME, &times, NULL) != 0)
@@ -73,11 +73,12 @@ void prof_cpu_arm(prof_slot *slot, bool born_in_run) {
         cpu->ticks = clock_of(slot, PROF_CPU_USER_AND_SYSTEM);
         cpu->system_ticks = cpu->ticks - clock_of(slot, PROF_CPU_USER);
     }
-    cpu->expiry = period ? now + 1 + prof_random(&seed) % period : 0;
+    uint64_t expiry = period ? now + 1 + prof_random(&seed) % period : 0;
+    cpu->expiry = expiry;
     /* The signals may come at once, and this store is what lets the handler count them. */
     atomic_store(&slot->modes, slot->armed_modes);
     if (period)
-        start_timer(slot, period);
+        start_timer(slot, period, expiry);
 }
 
 void prof_cpu_disarm(prof_slot *slot) {
@@ -137,7 +138,7 @@ PROF_ASIDE static uint64_t skipped_weight(prof_slot *slot) {
 }
 
 static bool is_from(const prof_perf *perf, const siginfo_t *info) {
-    return perf->size && info->si_code == POLL_IN && info->si_fd == perf->descriptor;
+    return info->si_code == POLL_IN && prof_perf_signals_with(perf, info->si_fd);
 }
 
 static bool is_from_timer(const prof_slot *slot, const siginfo_t *info) {

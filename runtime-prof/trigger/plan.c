@@ -118,8 +118,8 @@ static void describe_mode(prof_profile *profile, prof_mode mode, uint64_t interv
 
 void prof_plan_describe(prof_profile *profile) {
     const prof_settings *settings = &prof_plan.settings;
-    char timer[128];
-    snprintf(timer, sizeof timer, "timer, on the %u Hz tick; work in step with it needs clock=perf",
+    char timer[32];
+    snprintf(timer, sizeof timer, "%u Hz tick",
              (unsigned)((PROF_SECOND + prof_plan.tick / 2) / prof_plan.tick));
     describe_mode(profile, PROF_MODE_CPU, settings->cpu_interval,
                   prof_plan.perf_period ? "perf task clock" : timer);

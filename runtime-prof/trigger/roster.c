@@ -104,7 +104,8 @@ static void disarm(prof_slot *slot) {
 }
 
 static void bury(prof_slot *slot) {
-    atomic_store(&slot->busy, 0);
+    /* An exchange, which also orders us after the dead thread's last sample. */
+    (void)atomic_exchange(&slot->busy, 0);
     disarm(slot);
     prof_slot_mark_gone(slot);
     roster.known--;

@@ -49,6 +49,9 @@ static void every_way_of_making_a_process_finishes_from_a_large_heap(void) {
     if (!child)
         _exit(3);
     CHECK_EQUAL(status_of(child), 3);
+#ifndef __GLIBC__ /* the system's programs may not be able to load this build */
+    unsetenv("LD_PRELOAD");
+#endif
     CHECK_EQUAL(posix_spawnp(&child, "true", NULL, NULL, (char *[]){"true", NULL}, environ), 0);
     CHECK_EQUAL(status_of(child), 0);
     CHECK_EQUAL(system("exit 4"), 4 << 8); /* NOLINT(cert-env33-c) */
@@ -273,10 +276,18 @@ static void *write_last_words(void *stream) {
     return NULL;
 }
 
-static void leave_to_another_thread(void) {
-    start_with_file();
-    pthread_detach(launch(write_last_words, fdopen(output[1], "w")));
+static void leave_to_another_thread(const char *file) {
+    options_in_use = EVERY_MODE;
+    CHECK_OK(try_start(file));
+    pthread_detach(launch(write_last_words, stdout));
     pthread_exit(NULL);
+}
+
+/* Under musl 1.2.3 a child of fork that does this hangs, with or without a profiler. */
+static void leave_in_a_new_program(void) {
+    dup2(output[1], STDOUT_FILENO);
+    execl(own_path, own_path, "leave", file_option, NULL);
+    _exit(1);
 }
 
 static void pthread_exit_from_main_ends_the_process_and_flushes_its_output(void) {
@@ -284,7 +295,7 @@ static void pthread_exit_from_main_ends_the_process_and_flushes_its_output(void)
     need_real_kernel();
     skip_unless(!SANITIZED, "a build with no threads of its own");
     CHECK_EQUAL(pipe2(output, O_NONBLOCK), 0);
-    expect_file_after(leave_to_another_thread, 0);
+    expect_file_after(leave_in_a_new_program, 0);
     CHECK(read(output[0], text, sizeof text - 1) > 0, "nothing was written");
     CHECK_CONTAINS(text, "last words");
 }
@@ -327,6 +338,8 @@ static void exit_from_a_handler_that_interrupted_the_library_ends(void) {
 
 int main(int count, char **arguments) {
     own_path = arguments[0];
+    if (count > 2)
+        leave_to_another_thread(arguments[2]);
     if (count > 1) {
         set_blocked(SIG_UNBLOCK);
         spin(500);

@@ -58,7 +58,8 @@ static void our_threads_take_none_of_the_hosts_signals(void) {
 /* ---- Thread exit ---- */
 
 static KEEP_FRAME void *end_once_sampled(void *unused) {
-    for (uint64_t before = prof_thread_samples(); prof_thread_samples() - before < 2;)
+    /* ThreadSanitizer holds a signal back until the next call of libc. */
+    for (uint64_t before = prof_thread_samples(); prof_thread_samples() - before < 2; prof_now())
         for (volatile int i = 0; i < 10000; i++)
             continue;
     return unused;
@@ -159,6 +160,9 @@ static KEEP_FRAME void work_deep_down(void) {
 }
 
 static void a_deep_stack_keeps_both_ends_with_a_mark_between(void) {
+#ifdef __SANITIZE_THREAD__
+    skip_unless(false, "signals that come with the registers of that moment");
+#endif
     start();
     repeat_until_sampled(work_deep_down, "work");
     unsigned modes = prof_sampling_modes();

@@ -273,6 +273,7 @@ static void a_deep_stack_keeps_both_ends(void) {
 
 static void past_the_memory_limit_samples_count_as_lost(void) {
     enum { COUNT = 5000 };
+    size_t threads_before = prof_thread_count(); /* an emulator or a sanitizer has its own */
     prof_lock_waited(0);
     command("start,mode=lock,memory-limit=128k,times,collector=none");
     for (int i = 0; i < COUNT; i++) {
@@ -284,7 +285,7 @@ static void past_the_memory_limit_samples_count_as_lost(void) {
             command("collect");
     }
     prof_thread_label(NULL, NULL);
-    CHECK_EQUAL(prof_thread_count(), 1);
+    CHECK(prof_thread_count() <= threads_before, "collector=none started a thread");
     prof_profile *profile = stop();
     CHECK_EQUAL(total_of(profile, PROF_LOCK, NULL), COUNT * PROF_MILLISECOND);
     CHECK(samples_of(profile, PROF_LOCK, "[lost]") > 0, "nothing was lost");

@@ -164,6 +164,17 @@ static void a_thread_that_never_registers_is_found(void) {
     prof_profile_free(profile);
 }
 
+static void a_report_from_the_timer_names_the_cure_for_work_in_step_with_the_tick(void) {
+    char text[4096] = "";
+    command("start,clock=timer");
+    burn_samples(1);
+    command("stop");
+    FILE *out = fmemopen(text, sizeof text - 1, "w");
+    CHECK_OK(prof_report(out, PROF_FLAT));
+    fclose(out);
+    CHECK_CONTAINS(text, "in step with the tick need clock=perf");
+}
+
 SITE void touch_pages(size_t count) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     volatile char *pages =
@@ -202,6 +213,7 @@ int main(void) {
     RUN(the_shortest_interval_gives_ten_thousand_samples_a_second);
     RUN(threads_that_end_unnoticed_count_as_unsampled);
     RUN(a_thread_that_never_registers_is_found);
+    RUN(a_report_from_the_timer_names_the_cure_for_work_in_step_with_the_tick);
     RUN(page_faults_are_counted_where_they_happen);
     RUN(an_event_that_the_machine_lacks_is_refused_by_name);
     return finish();

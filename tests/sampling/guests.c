@@ -377,7 +377,7 @@ int main(void) {
     RUN(a_deep_guest_stack_keeps_both_ends);
     RUN(two_runtimes_share_one_stack);
     RUN(many_ticks_wait_for_one_safe_point_each_with_its_own_native_stack);
-    RUN(a_blocked_thread_shows_its_guest_frames);
+    RUN_ON_REAL_KERNEL(a_blocked_thread_shows_its_guest_frames);
     RUN(late_frames_are_named_afterwards_or_shown_as_unnamed);
 #ifdef __GLIBC__
     RUN(a_fiber_has_its_own_stack_and_frames);

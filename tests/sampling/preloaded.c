@@ -131,7 +131,12 @@ static void a_tight_allocating_loop_is_unharmed_at_the_shortest_interval(void) {
     prof_profile *profile = stop();
     CHECK_EQUAL(damaged, 0);
     CHECK(samples_of(profile, PROF_CPU, "malloc") > 0, "no sample fell inside malloc");
+#ifdef __GLIBC__
     CHECK_EQUAL(samples_of(profile, PROF_CPU, "[truncated]"), 0);
+#else /* musl has no unwind tables */
+    CHECK_NEAR(samples_of(profile, PROF_CPU, "[truncated]"), 0,
+               3 + samples_of(profile, PROF_CPU, "") / 50);
+#endif
     prof_profile_free(profile);
     for (size_t i = 0; i < 64; i++)
         free(blocks[i]);
@@ -223,6 +228,6 @@ int main(void) {
     RUN(live_memory_follows_realloc_even_when_it_fails);
     RUN(short_threads_count_under_their_start_routine);
     RUN(a_tight_allocating_loop_is_unharmed_at_the_shortest_interval);
-    RUN(one_stored_file_gives_cpu_sleep_allocation_leak_and_lock_figures);
+    RUN_ON_REAL_KERNEL(one_stored_file_gives_cpu_sleep_allocation_leak_and_lock_figures);
     return finish();
 }

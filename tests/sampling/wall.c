@@ -193,13 +193,13 @@ static void a_thread_keeps_its_time_to_its_end(void) {
 }
 
 int main(void) {
-    RUN(a_thousand_sleepers_show_their_callers_and_their_time_and_sleep_on);
+    RUN_ON_REAL_KERNEL(a_thousand_sleepers_show_their_callers_and_their_time_and_sleep_on);
     if (ONLY_SLEEPERS)
         return finish();
     RUN(interrupt_always_wakes_a_sleeper_once_a_wait);
-    RUN(running_and_blocked_time_come_out_apart);
+    RUN_ON_REAL_KERNEL(running_and_blocked_time_come_out_apart);
     RUN(interrupt_never_causes_no_eintr);
     RUN(no_signal_reaches_a_bracketed_call);
-    RUN(a_thread_keeps_its_time_to_its_end);
+    RUN_ON_REAL_KERNEL(a_thread_keeps_its_time_to_its_end);
     return finish();
 }

@@ -77,7 +77,8 @@ APART static void true_caller(void) {
 
 APART static void *start(void *unused) {
     static char alternate[1 << 16];
-    sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL);
+    stack_t before; /* a sanitizer frees the one that it finds at the end */
+    sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, &before);
     int id = (int)syscall(SYS_gettid);
     is_rehearsal = true;
     for (int depth = 60; depth > 0; depth -= 5)
@@ -85,6 +86,7 @@ APART static void *start(void *unused) {
     is_rehearsal = false;
     sleeper = id;
     true_caller();
+    sigaltstack(&before, NULL);
     return unused;
 }
 
