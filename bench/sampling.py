@@ -104,16 +104,16 @@ def mallocs() -> None:
             ways[name] = {"LD_PRELOAD": library, "ASPROF_COMMAND":
                           f"start,nativemem=512k{option},cstack=dwarf,loglevel=none,"
                           f"file={OUTPUT}.collapsed"}
-    Rounds.of(list(ways), 3, lambda name: subject(["mallocs"], ways[name])).show(
+    Rounds.of(list(ways), 7, lambda name: subject(["mallocs"], ways[name])).show(
         "A 64-byte malloc and free, sampled every 512 KiB: added to libc's",
         "step", "ns", less="libc")
     if jemalloc := LIBRARIES["jemalloc"]:
         ways = {"off": {"LD_PRELOAD": jemalloc},
                 "jemalloc": {"LD_PRELOAD": jemalloc, "MALLOC_CONF": "prof:true,lg_prof_sample:19"}}
-        Rounds.of(list(ways), 3, lambda name: subject(["mallocs"], ways[name])).show(
+        Rounds.of(list(ways), 7, lambda name: subject(["mallocs"], ways[name])).show(
             "  added to jemalloc's by its own profiler", "step", "ns", less="off")
     ways = {"libc": {}, OURS: ours("lock")}
-    Rounds.of(list(ways), 3, lambda name: subject(["locks"], ways[name])).show(
+    Rounds.of(list(ways), 7, lambda name: subject(["locks"], ways[name])).show(
         "An uncontended mutex, in lock mode: added to libc's", "step", "ns", less="libc")
 
 
@@ -187,13 +187,13 @@ def large_program() -> None:
         return
 
     def measure(name: str) -> Figures:
-        script = "let s; for (let i = 0; i < 1e6; i++) s = JSON.parse(JSON.stringify({i}));" \
+        script = "let s; for (let i = 0; i < 2e5; i++) s = JSON.parse(JSON.stringify({i}));" \
             "const u = process.resourceUsage(); console.log(`memory=${u.maxRSS}`)"
         began = peers.children_cpu()
         seen = peers.parse(peers.run(["node", "-e", script], peers.environment(name, 10000)))
         return {**seen, "cpu": peers.children_cpu() - began}
 
-    rounds = Rounds.of(["none", *SAMPLERS], 5, measure)
+    rounds = Rounds.of(["none", *SAMPLERS], 11, measure)
     rounds.show("node: added CPU time, with loading, naming and writing", "cpu", "ms", 1e3, "none")
     rounds.show("  added peak memory while it runs", "memory", "MiB", 2**-10, "none")
 

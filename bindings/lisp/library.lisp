@@ -17,7 +17,7 @@
                  (asdf:apply-output-translations (uiop:subpathname source "native/")))))
     (multiple-value-bind (output errors status)
         (uiop:run-program (list "sh" (uiop:native-namestring (uiop:subpathname source "build.sh"))
-                                cache sb-ext:*runtime-pathname*)
+                                cache (uiop:native-namestring sb-ext:*runtime-pathname*))
                           :output :string :error-output :output :ignore-error-status t)
       (declare (ignore errors))
       (unless (eql status 0)
