@@ -97,8 +97,9 @@ def measure_ours() -> None:
         def switch(on: bool) -> None:
             runtime_prof.command("stop")
             if on:
-                runtime_prof.command(f"start,{options}")
+                runtime_prof.command("resume")
 
+        runtime_prof.command(f"start,{options}")
         compare(name, switch)
         switch(False)
 

@@ -3,6 +3,7 @@
 Usage: python3 bench/sampling.py BUILD_DIR [ROW]...
 """
 
+import functools
 import pathlib
 import shutil
 import sys
@@ -10,10 +11,14 @@ import sys
 import peers
 from peers import BUILD, LIBRARIES, OURS, OUTPUT, SUBJECT, Figures, Rounds
 
+HERE = pathlib.Path(__file__).resolve().parent
 SPROF = ["sbcl", "--dynamic-space-size", "4096", "--control-stack-size", "1", "--script",
-         pathlib.Path(__file__).with_name("sprof.lisp")]
+         HERE / "sprof.lisp"]
 SHARED = str(BUILD / "libruntime-prof.so.1")
 SAMPLERS = peers.present(OURS, "async-profiler", "gperftools")
+LUA_WORK = "while os.clock() < 5 do for i = 1, 1e5 do local t = {i, i} end end"
+PYTHON_WORK = "import time\nwhile time.process_time() < 5:\n" \
+    "    for i in range(10**5): str(i).split('1')"
 
 
 def subject(work: list[object], variables: dict[str, str]) -> Figures:
@@ -47,30 +52,69 @@ def signals() -> None:
                     "mean", "us", 1e-3, less="empty")
 
 
-def whole() -> None:
+@functools.cache
+def delivery() -> float:
+    rounds = Rounds.of(["empty"], 3, lambda name: subject(["delivery"],
+                                                          peers.environment(name, 10000)))
+    rounds.show("Delivering a real tick's signal to an empty handler", "delivery", "us", 1e-3)
+    return rounds.median("empty", "delivery")
+
+
+def metered(command: list[object], variables: dict[str, str]) -> Figures:
     """Adds up the parts, since they are far smaller than the noise between whole runs."""
-    delivery = subject(["signals", 8], peers.environment("empty", 1000))["signal"]
+    peers.run(command, {**variables, "METER_FILE": f"{OUTPUT}.meter"})
+    seen = peers.parse(pathlib.Path(f"{OUTPUT}.meter").read_text())
+    delay = seen["signals"] * delivery() + seen["handler"]
+    return {"delay": delay / seen["main"], "cost": (delay + seen["others"]) / seen["main"]}
+
+
+def show_cost(rounds: Rounds, title: str) -> None:
+    rounds.show(f"CPU mode at 10 ms {title}: signals and the handler", "delay", "%", 100)
+    rounds.show("  with the profiler's own threads", "cost", "%", 100)
+
+
+def whole() -> None:
     programs: dict[str, list[object]] = {
         "xz": ["xz", "-2", "-T1", "--keep", "--force", f"{OUTPUT}.input"],
-        "lua5.4": ["lua5.4", "-e", "for i = 1, 2e7 do local t = {i, i} end"],
-        "python3": ["/usr/bin/python3", "-c", "for i in range(10**7): str(i).split('1')"],
+        "lua5.4": ["lua5.4", "-e", LUA_WORK],
+        "python3": ["/usr/bin/python3", "-c", PYTHON_WORK],
     }
-    shutil.copy("/usr/bin/python3", f"{OUTPUT}.input")
-
-    def measure(name: str, command: list[object]) -> Figures:
-        peers.run(command, {**peers.environment(name, 10000), "METER_FILE": f"{OUTPUT}.meter"})
-        seen = peers.parse(pathlib.Path(f"{OUTPUT}.meter").read_text())
-        cost = seen["signals"] * delivery + seen["handler"] + seen["others"]
-        return {"cost": cost / seen["main"], "cpu": seen["main"] + seen["others"]}
-
+    pathlib.Path(f"{OUTPUT}.input").write_bytes(pathlib.Path("/usr/bin/python3").read_bytes() * 3)
     for program, command in programs.items():
-        if not shutil.which(str(command[0])):
+        if shutil.which(str(command[0])):
+            show_cost(Rounds.of(SAMPLERS, 2, lambda name: metered(
+                command, peers.environment(name, 10000))), f"on {program}")
+        else:
             print(f"skipping {program}: it is not installed")
-            continue
-        rounds = Rounds.of(["none", *SAMPLERS], 3, lambda name: measure(name, command))
-        rounds.show(f"CPU mode at 10 ms on {program}: signals, handler and the profiler's threads",
-                    "cost", "%", 100, less="none")
-        rounds.show("  and the whole process, with loading and writing", "cpu", "s", 1e-9)
+
+
+def bindings() -> None:
+    def lisp(package: str, loading: str) -> list[object]:
+        forms = ['(require "asdf")', loading, f'(load "{HERE}/lisp.lisp")',
+                 f"({package}:start-profiling)",
+                 "(loop until (> (get-internal-run-time) 5000000) do (deep 30))"]
+        return ["sbcl", "--no-userinit", "--non-interactive",
+                *(word for form in forms for word in ("--eval", form))]
+
+    variables = {"LD_PRELOAD": peers.METER, "LUA_CPATH_5_4": f"{BUILD}/lua/5.4/?.so",
+                 "PYTHONPATH": f"{BUILD}/runtime-prof/python", "RUNTIME_PROF_LIBDIR": str(BUILD),
+                 "CL_SOURCE_REGISTRY": f"{HERE}/../bindings/lisp",
+                 "XDG_CACHE_HOME": peers.SCRATCH.name}
+    for language, built, commands in (
+            ("Lua", "lua/5.4/runtime_prof.so",
+             {OURS: ["lua5.4", "-e", f'require("runtime_prof").start() {LUA_WORK}']}),
+            ("Python", "runtime-prof/python",
+             {OURS: ["/usr/bin/python3", "-c",
+                     f"import runtime_prof; runtime_prof.start()\n{PYTHON_WORK}"]}),
+            ("Lisp", "libruntime-prof-lisp.so",
+             {OURS: lisp("runtime-prof", '(asdf:load-system "runtime-prof")'),
+              "sb-sprof": lisp("sb-sprof", "(require :sb-sprof)")})):
+        if (BUILD / built).exists():
+            show_cost(Rounds.of(list(commands), 2,
+                                lambda name: metered(list(commands[name]), variables)),
+                      f"with {language} frames")
+        else:
+            print(f"skipping {language}: its binding is not built")
 
 
 def sleepers() -> None:
@@ -198,8 +242,8 @@ def large_program() -> None:
     rounds.show("  added peak memory while it runs", "memory", "MiB", 2**-10, "none")
 
 
-ROWS = [tick, signals, whole, sleepers, mallocs, short_threads, locked_loop, load, size, growth,
-        large_program]
+ROWS = [tick, signals, whole, bindings, sleepers, mallocs, short_threads, locked_loop, load, size,
+        growth, large_program]
 
 if __name__ == "__main__":
     peers.name_absent()

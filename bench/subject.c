@@ -70,13 +70,37 @@ static int by_value(const void *left, const void *right) {
            (*(const uint32_t *)left < *(const uint32_t *)right);
 }
 
+static uint32_t median(uint32_t *times, size_t count) {
+    qsort(times, count, sizeof *times, by_value);
+    return times[count / 2];
+}
+
 static void print_median_handler_time(uint64_t count) {
     static uint32_t times[METER_KEPT];
     uint64_t end = meter->count;
     for (uint64_t i = 0; i < count; i++)
         times[i] = meter->times[(end - 1 - i) % METER_KEPT];
-    qsort(times, count, sizeof *times, by_value);
-    printf("handler=%u\n", times[count / 2]);
+    printf("handler=%u\n", median(times, count));
+}
+
+/* How much longer a tick of the kernel holds up a loop when it also brings a signal. */
+static void delivery(void) {
+    static uint32_t gaps[2][METER_KEPT];
+    size_t counts[2] = {0};
+    uint64_t signals = meter->count;
+    uint64_t tick = prof_clock_value(CLOCK_MONOTONIC_COARSE);
+    for (uint64_t last = prof_now(), before = last; counts[true] < 150;) {
+        uint64_t next_tick = prof_clock_value(CLOCK_MONOTONIC_COARSE);
+        bool signalled = meter->count != signals;
+        uint64_t now = prof_now();
+        if (next_tick != tick && counts[signalled] < METER_KEPT)
+            gaps[signalled][counts[signalled]++] = (uint32_t)(now - before);
+        signals += signalled;
+        tick = next_tick;
+        before = last;
+        last = now;
+    }
+    printf("delivery=%d\n", (int)(median(gaps[true], counts[true]) - median(gaps[0], counts[0])));
 }
 
 /* Between ticks it sweeps numbers[1] megabytes, as a real program would. */
@@ -285,6 +309,7 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } works[] = {{"ticks", ticks},
+                 {"delivery", delivery},
                  {"signals", signals},
                  {"sleepers", sleepers},
                  {"short-threads", short_threads},
