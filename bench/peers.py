@@ -112,16 +112,20 @@ class Rounds:
         return statistics.median(each[key] for each in self.figures[name])
 
     def show(self, title: str, key: str, unit: str, scale: float = 1, less: str = "") -> None:
-        """Median, range and ratio to ours, after taking off the contender called less."""
-        base = self.median(less, key) if less else 0
-        ours = self.median(OURS, key) - base if OURS in self.figures else 0
+        """Median, spread and ratio to ours, after taking off that round's figure of less."""
+        def net(name: str) -> list[float]:
+            return sorted((each[key] - (self.figures[less][number][key] if less else 0)) * scale
+                          for number, each in enumerate(self.figures[name]))
+
+        ours = statistics.median(net(OURS)) if OURS in self.figures else 0
         print(title)
         for name, rounds in self.figures.items():
             if name == less or key not in rounds[0]:
                 continue
-            values = [(each[key] - base) * scale for each in rounds]
+            values = net(name)
             middle = statistics.median(values)
-            ratio = f"{middle / scale / ours:8.1f}x ours" if ours > 0 and middle > 0 else ""
-            spread = f"({min(values):.2f} to {max(values):.2f})"
+            ratio = f"{middle / ours:8.1f}x ours" if ours > 0 and middle > 0 else ""
+            quarter = len(values) // 4
+            spread = f"({values[quarter]:.2f} to {values[-1 - quarter]:.2f})" * (len(values) > 1)
             print(f"  {name:28}{middle:10.2f} {unit:7}{spread:22}{ratio * (name != OURS)}",
                   flush=True)

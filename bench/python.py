@@ -118,6 +118,17 @@ def measure_under_peer(name: str) -> None:
         switch(True)
 
 
+def run_peer(command: list[str]) -> str:
+    """It may be suspended just as it holds the worker, which then cannot wake it. We do."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True) as peer:
+        while True:
+            try:
+                return peer.communicate(timeout=0.5)[0]
+            except subprocess.TimeoutExpired:
+                peer.send_signal(signal.SIGCONT)
+
+
 def main(build: Path) -> None:
     sys.path.insert(0, str(build / "runtime-prof/python"))
     measure_directly()
@@ -131,11 +142,10 @@ def main(build: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for words in PEERS:
             name, flags = f"{words}, 10 ms", words.split()[1:]
-            done = subprocess.run([peer, "record", "-r", "100", "-f", "raw", "-o", f"{folder}/out",
-                                   *flags, "--", sys.executable, __file__, "--under", name],
-                                  capture_output=True, text=True)
-            rows = [line for line in done.stdout.splitlines() if line.startswith(name)]
-            print(rows[0] if rows else f"{name}: failed: {done.stderr.strip()}", flush=True)
+            output = run_peer([peer, "record", "-r", "100", "-f", "raw", "-o", f"{folder}/out",
+                               *flags, "--", sys.executable, __file__, "--under", name])
+            rows = [line for line in output.splitlines() if line.startswith(name)]
+            print(rows[0] if rows else f"{name}: failed: {output.strip()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -148,16 +148,16 @@ def mallocs() -> None:
             ways[name] = {"LD_PRELOAD": library, "ASPROF_COMMAND":
                           f"start,nativemem=512k{option},cstack=dwarf,loglevel=none,"
                           f"file={OUTPUT}.collapsed"}
-    Rounds.of(list(ways), 7, lambda name: subject(["mallocs"], ways[name])).show(
+    Rounds.of(list(ways), 41, lambda name: subject(["mallocs"], ways[name])).show(
         "A 64-byte malloc and free, sampled every 512 KiB: added to libc's",
         "step", "ns", less="libc")
     if jemalloc := LIBRARIES["jemalloc"]:
         ways = {"off": {"LD_PRELOAD": jemalloc},
                 "jemalloc": {"LD_PRELOAD": jemalloc, "MALLOC_CONF": "prof:true,lg_prof_sample:19"}}
-        Rounds.of(list(ways), 7, lambda name: subject(["mallocs"], ways[name])).show(
+        Rounds.of(list(ways), 41, lambda name: subject(["mallocs"], ways[name])).show(
             "  added to jemalloc's by its own profiler", "step", "ns", less="off")
     ways = {"libc": {}, OURS: ours("lock")}
-    Rounds.of(list(ways), 7, lambda name: subject(["locks"], ways[name])).show(
+    Rounds.of(list(ways), 41, lambda name: subject(["locks"], ways[name])).show(
         "An uncontended mutex, in lock mode: added to libc's", "step", "ns", less="libc")
 
 

@@ -172,7 +172,7 @@ static void sleepers(void) {
     spin_until(CLOCK_MONOTONIC, began + span / 2);
     uint64_t first_half = others_cpu();
     spin_until(CLOCK_MONOTONIC, began + span);
-    printf("settled=%f ", (double)(others_cpu() - first_half) * 2 / (double)span);
+    printf("settled=%f ", ((double)others_cpu() - (double)first_half) * 2 / (double)span);
     for (long i = 0; i < numbers[0]; i++)
         pthread_join(threads[i], NULL);
     printf("others=%lu elapsed=%lu interruptions=%ld truth=%lu\n", (unsigned long)others_cpu(),
@@ -226,7 +226,7 @@ static void locked_loop(void) {
 /* ---- malloc, locks and loading ---- */
 
 static void time_best(void (*step)(void)) {
-    enum { STEPS = 2000000 };
+    enum { STEPS = 250000 };
     uint64_t best = UINT64_MAX;
     for (int round = 0; round < 8; round++) {
         uint64_t began = thread_cpu();
