@@ -40,6 +40,8 @@ const prof_option prof_option_table[] = {
      "what drives CPU samples; auto adds perf below the kernel's tick"},
     {"signal", "SIGNAL", SAMPLING, prof_read_signal, AT(settings.options.signal),
      "the signal that takes samples (default: SIGPROF)"},
+    {"unblock", NULL, SAMPLING, prof_read_switch, AT(settings.unblock),
+     "unblock that signal in each new thread, for programs that block all signals there"},
     {"interrupt", "running|never|always", SAMPLING, prof_read_choice, AT(settings.interrupt),
      "which threads wall mode signals"},
     {"memory-limit", "SIZE", SAMPLING, prof_read_bytes, AT(settings.options.memory_limit),

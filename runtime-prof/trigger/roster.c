@@ -6,6 +6,7 @@
 #include "os/lock.h"
 #include "trigger/cpu.h"
 #include "trigger/crew.h"
+#include "trigger/signal.h"
 #include "trigger/wall.h"
 
 #include <errno.h>
@@ -207,8 +208,16 @@ prof_slot *prof_roster_register(void) {
 
 void prof_roster_thread_started(uintptr_t routine) {
     prof_slot *slot = prof_roster_self();
-    if (slot)
-        PROF_POKE(slot->routine, prof_frame_of(routine));
+    if (!slot)
+        return;
+    PROF_POKE(slot->routine, prof_frame_of(routine));
+    if (prof_capture_enter(slot)) { /* which keeps the run, and so its plan, as it is */
+        int signal = prof_plan.settings.options.signal;
+        bool unblocks = prof_plan.settings.unblock && prof_plan_needs_signal();
+        prof_capture_leave(slot);
+        if (unblocks)
+            prof_signal_unblock(signal);
+    }
 }
 
 bool prof_roster_attach(int id, unsigned layer, void *context) {

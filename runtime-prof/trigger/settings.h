@@ -24,6 +24,7 @@ typedef struct prof_settings {
     prof_interrupt interrupt;
     prof_collector collector;
     bool times;           /* keep each sample's time */
+    bool unblock;         /* the signal, in each thread that the preload library sees start */
     const char *perf_map; /* /tmp/perf-PID.map */
 } prof_settings;
 

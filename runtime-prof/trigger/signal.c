@@ -180,6 +180,13 @@ bool prof_signal_send(int thread) {
     return prof_thread_signal(thread, prof_plan.settings.options.signal, &wall_tag);
 }
 
+void prof_signal_unblock(int signal) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+}
+
 void prof_signal_share(prof_sigaction *real) {
     real_sigaction = real;
     shared = true;

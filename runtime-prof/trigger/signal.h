@@ -23,6 +23,9 @@ int prof_signal_claim_cramped(void);
 /* Sends the signal for a wall-time sample. */
 bool prof_signal_send(int thread);
 
+/* In the calling thread. */
+void prof_signal_unblock(int signal);
+
 /* With the preload library in front of sigaction, the signal is shared: the
  * host's action is kept aside, and gets the signals that we did not send. real
  * is libc's sigaction. */

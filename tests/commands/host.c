@@ -3,6 +3,7 @@
 #include "tests/commands/burn.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,6 +52,20 @@ static void count_interrupts(void) {
             puts("interrupted");
 }
 
+static void *work_in_thread(void *milliseconds) {
+    second_work(*(unsigned *)milliseconds);
+    return NULL;
+}
+
+static bool work_with_signals_blocked(unsigned milliseconds) {
+    sigset_t all;
+    pthread_t thread;
+    sigfillset(&all);
+    return pthread_sigmask(SIG_BLOCK, &all, NULL) == 0 &&
+           pthread_create(&thread, NULL, work_in_thread, &milliseconds) == 0 &&
+           pthread_join(thread, NULL) == 0;
+}
+
 static bool act(const char *word, unsigned number) {
     if (strcmp(word, "first") == 0)
         first_work(number);
@@ -74,6 +89,8 @@ static bool act(const char *word, unsigned number) {
         atexit(close_stderr);
     else if (strcmp(word, "count-interrupts") == 0)
         count_interrupts();
+    else if (strcmp(word, "deaf-thread") == 0)
+        return work_with_signals_blocked(number);
     else if (strcmp(word, "create") == 0)
         return open("own-file", O_WRONLY | O_CREAT, 0600) >= 0;
     else if (strcmp(word, "confine") == 0)

@@ -145,6 +145,10 @@ class Gathering(Case):
         support.finish(process, input="\n")
         self.assertTrue((self.folder / "2.txt").exists())
 
+    def test_a_thread_that_blocks_all_signals_is_sampled_only_if_asked(self):
+        self.assertEqual(support.total_weight(self.profile("deaf-thread=50"), "second_work"), 0)
+        self.assert_burned(self.profile("deaf-thread=100", flags=["--unblock"]), "second_work", 100)
+
     def test_a_warning_of_a_process_is_shown_once(self):
         script = 'for i in 1 2; do echo "Mind this." >>"$RTPROF_WARNINGS"; done'
         result = support.finish(self.start("-o", "out.txt", "sh", "-c", script))
