@@ -29,12 +29,21 @@
       (list start (- (slot-word sb-vm::thread-control-stack-end-slot) start)))))
 
 (defun page-table-shape ()
-  "The size of an entry in the collector's page table, and the offset of its type."
-  (let* ((entry (sb-alien::parse-alien-type '(struct sb-vm::page) nil))
-         (type (find 'sb-vm::flags (sb-alien::alien-record-type-fields entry)
-                     :key #'sb-alien::alien-record-field-name)))
-    (list (/ (sb-alien::alien-type-bits entry) 8)
-          (/ (sb-alien::alien-record-field-offset type) 8))))
+  "The size of an entry in the collector's page table, and the offsets of its type and its count."
+  (let ((entry (sb-alien::parse-alien-type '(struct sb-vm::page) nil)))
+    (flet ((offset (name)
+             (/ (sb-alien::alien-record-field-offset
+                 (find name (sb-alien::alien-record-type-fields entry)
+                       :key #'sb-alien::alien-record-field-name))
+                8)))
+      (list (/ (sb-alien::alien-type-bits entry) 8)
+            (offset 'sb-vm::flags)
+            (offset 'sb-vm::words-used*)))))
+
+(declaim (ftype (function (symbol) (values sb-ext:word &optional)) value-cell))
+(defun value-cell (static-symbol)
+  (+ (logandc2 (sb-kernel:get-lisp-obj-address static-symbol) sb-vm:lowtag-mask)
+     (* sb-vm:symbol-value-slot sb-vm:n-word-bytes)))
 
 (declaim (ftype (function (string) (values sb-ext:word &optional)) linkage-entry))
 (defun linkage-entry (name)
@@ -54,6 +63,7 @@
     ,(sb-kernel:get-lisp-obj-address nil)
     ,sb-vm:gencgc-page-bytes
     ,@(page-table-shape)
+    ,(value-cell 'sb-vm::*dynspace-codeblob-tree*)
     ,sb-vm::thread-cons-tlab-slot
     ,sb-vm::thread-mixed-tlab-slot
     ,sb-vm::thread-control-stack-start-slot

@@ -188,6 +188,11 @@ class Modes(LispTest):
 
 
 class Survival(LispTest):
+    def test_a_stale_pointer_into_a_page_of_code_is_harmless(self):
+        self.assertEqual(self.lisp(
+            "(start-profiling)",
+            "(princ (loop repeat 5 always (collect-with-a-word-past-the-newest-code)))"), "T")
+
     def test_threads_cons_through_collections_and_freed_code_keeps_its_name(self):
         seconds, collections_ = map(int, os.environ.get("STORM", "0 40").split())
         intact, _, folded = self.lisp(

@@ -116,6 +116,21 @@
   (let ((sb-c::*compile-to-memory-space* :dynamic))
     (compile nil `(sb-int:named-lambda ,name () (heavy 1000000) nil))))
 
+(defun collect-with-a-word-past-the-newest-code ()
+  "The rest of a page of code holds garbage, and a stack may hold a stale pointer to it."
+  (let* ((code (sb-kernel:fun-code-header (make-function 'newest)))
+         (words (make-array 1 :element-type 'word)))
+    (declare (dynamic-extent words))
+    (sb-sys:without-gcing
+      (let ((end (+ (logandc2 (sb-kernel:get-lisp-obj-address code) sb-vm:lowtag-mask)
+                    (primitive-object-size code))))
+        (when (and (plusp (mod end sb-vm:gencgc-page-bytes))
+                   (zerop (sb-sys:sap-ref-word (sb-sys:int-sap end) 0)))
+          (setf (sb-sys:sap-ref-word (sb-sys:int-sap end) 0) 1))
+        (setf (aref words 0) end)))
+    (gc)
+    (plusp (aref words 0))))
+
 (defun storm (seconds collections)
   "Three threads cons and run short-lived functions. Returns whether their data stayed intact."
   (let* ((deadline (+ (now) (* seconds 1000000000)))

@@ -95,13 +95,10 @@ class Libraries(support.TestCase):
                     "--suppressions", self.write("private", PRIVATE), BASELINE, SHARED)
 
 
-# Callers hold these by pointer alone, and prof_options may grow at its end.
+# Callers hold these by pointer alone.
 PRIVATE = r"""
 [suppress_type]
 name_regexp = ^prof_(profile|runtime|walk|fiber)$
-[suppress_type]
-name = prof_options
-has_data_member_inserted_at = end
 """
 
 support.main()

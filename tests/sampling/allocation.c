@@ -73,6 +73,22 @@ static void objects_of_mixed_sizes_are_estimated_fairly(void) {
     check_sites("start,mode=alloc,alloc-interval=32k", INTERVAL, (size_t[]){16, 4000, 200000});
 }
 
+static void sites_that_repeat_in_step_with_the_interval_get_their_shares(void) {
+    enum { TURNS = 1000, SIZE = INTERVAL / 4 };
+    allocate = report_each;
+    command("start,mode=alloc,alloc-interval=32k,collector=none");
+    for (int i = 0; i < TURNS; i++) {
+        tiny(SIZE);
+        for (int j = 0; j < 4; j++)
+            large(SIZE);
+        command("collect");
+    }
+    prof_profile *profile = stop();
+    check_estimate("one of five", total_of(profile, PROF_ALLOC, "tiny"), TURNS * SIZE,
+                   sum_error(TURNS * SIZE, INTERVAL));
+    prof_profile_free(profile);
+}
+
 static void a_bump_allocator_with_a_lowered_limit_is_fair(void) {
     allocate = report_at_limit;
     check_sites("start,mode=alloc,alloc-interval=32k", INTERVAL, (size_t[]){16, 4000, 200000});
@@ -182,6 +198,7 @@ int main(void) {
     thread = prof_thread_self();
     prof_allocation(NULL, 0, 0, 0);
     RUN(objects_of_mixed_sizes_are_estimated_fairly);
+    RUN(sites_that_repeat_in_step_with_the_interval_get_their_shares);
     RUN(a_bump_allocator_with_a_lowered_limit_is_fair);
     RUN(regions_are_fair_with_an_interval_in_bytes_or_in_regions);
     RUN(an_allocation_is_labelled_with_its_type);

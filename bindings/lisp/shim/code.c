@@ -16,6 +16,7 @@
 
 /* Exported by SBCL's runtime. */
 extern uintptr_t *component_ptr_from_pc(char *pc);
+extern uintptr_t brothertree_find_lesseql(uintptr_t key, uintptr_t tree);
 extern uint8_t *page_table;
 extern uintptr_t asm_routines_start, asm_routines_end;
 extern int sb_sprof_enabled; /* nonzero keeps all code alive */
@@ -40,13 +41,29 @@ static size_t slot_of(uintptr_t key, size_t probe, size_t slots) {
     return ((key * UINT64_C(0x9E3779B97F4A7C15) >> 32) + probe) % slots;
 }
 
-/* SBCL would scan a page of another type, where an object may be half made. */
+static bool is_in_young_code(uintptr_t pc) {
+    uintptr_t tree = __atomic_load_n((uintptr_t *)lisp_pointer(lisp.code_tree), __ATOMIC_ACQUIRE);
+    uintptr_t node = brothertree_find_lesseql(pc, tree);
+    if (node == lisp.nil)
+        return false;
+    const uintptr_t *fields = lisp_pointer(node & ~(uintptr_t)OBJECT_TAG);
+    const uintptr_t *object = lisp_pointer(fields[1]);
+    return component_ptr_from_pc(lisp_pointer(fields[1])) == object &&
+           pc - fields[1] < (object[0] >> 32) * LISP_WORD;
+}
+
+/* SBCL scans the page up to the address, and dies at anything that is not a whole object. So it
+ * gets no page of another type, where one may be half made. Past a page's count of used words lie
+ * the newest code, which it finds in a tree without scanning, and then garbage. */
 static bool may_hold_code(uintptr_t pc) {
     if (!lisp_within(lisp.spaces[LISP_DYNAMIC], pc))
         return lisp_within(lisp.spaces[LISP_TEXT], pc);
-    size_t page = (pc - lisp.spaces[LISP_DYNAMIC].start) / lisp.page_size;
-    uint8_t type = page_table[page * lisp.page_entry_size + lisp.page_type_offset];
-    return (type & CODE_PAGE) == CODE_PAGE;
+    size_t offset = pc - lisp.spaces[LISP_DYNAMIC].start;
+    const uint8_t *entry = page_table + offset / lisp.page_size * lisp.page_entry_size;
+    uint16_t used;
+    memcpy(&used, entry + lisp.page_used_offset, sizeof used);
+    return (entry[lisp.page_type_offset] & CODE_PAGE) == CODE_PAGE &&
+           (offset % lisp.page_size / LISP_WORD < (used & ~1U) || is_in_young_code(pc));
 }
 
 static bool search(uintptr_t pc, lisp_location *location) {

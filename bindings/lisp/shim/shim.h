@@ -35,6 +35,8 @@ typedef struct lisp_layout {
     uintptr_t page_size;
     uintptr_t page_entry_size;
     uintptr_t page_type_offset;
+    uintptr_t page_used_offset;
+    uintptr_t code_tree; /* the address of the cell that holds the tree of young code */
     /* Indexes of words in a thread's structure. */
     uintptr_t cons_region_slot;
     uintptr_t mixed_region_slot;
