@@ -121,14 +121,15 @@
   (let* ((code (sb-kernel:fun-code-header (make-function 'newest)))
          (words (make-array 1 :element-type 'word)))
     (declare (dynamic-extent words))
-    (sb-sys:without-gcing
+    (sb-sys:with-pinned-objects (code)
       (let ((end (+ (logandc2 (sb-kernel:get-lisp-obj-address code) sb-vm:lowtag-mask)
                     (primitive-object-size code))))
-        (when (and (plusp (mod end sb-vm:gencgc-page-bytes))
-                   (zerop (sb-sys:sap-ref-word (sb-sys:int-sap end) 0)))
-          (setf (sb-sys:sap-ref-word (sb-sys:int-sap end) 0) 1))
-        (setf (aref words 0) end)))
-    (gc)
+        (setf (aref words 0) end)
+        (dotimes (i 2) ; while the page is being filled, and once it is closed
+          (when (and (plusp (mod end sb-vm:gencgc-page-bytes))
+                     (zerop (sb-sys:sap-ref-word (sb-sys:int-sap end) 0)))
+            (setf (sb-sys:sap-ref-word (sb-sys:int-sap end) 0) 1))
+          (gc))))
     (plusp (aref words 0))))
 
 (defun storm (seconds collections)

@@ -60,10 +60,10 @@ static bool may_hold_code(uintptr_t pc) {
         return lisp_within(lisp.spaces[LISP_TEXT], pc);
     size_t offset = pc - lisp.spaces[LISP_DYNAMIC].start;
     const uint8_t *entry = page_table + offset / lisp.page_size * lisp.page_entry_size;
-    uint16_t used;
+    uint16_t used; /* above one bit that is a flag */
     memcpy(&used, entry + lisp.page_used_offset, sizeof used);
     return (entry[lisp.page_type_offset] & CODE_PAGE) == CODE_PAGE &&
-           (offset % lisp.page_size / LISP_WORD < (used & ~1U) || is_in_young_code(pc));
+           (offset % lisp.page_size / LISP_WORD < used / 2U || is_in_young_code(pc));
 }
 
 static bool search(uintptr_t pc, lisp_location *location) {
