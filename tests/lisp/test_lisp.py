@@ -146,7 +146,8 @@ class Modes(LispTest):
                    (waiter (sb-thread:make-thread
                             (sb-int:named-lambda waits () (sb-thread:wait-on-semaphore gate) nil))))
               (sleep 0.02)
-              (sampled (300 :mode :time :threads (list waiter)) (gc :full t)))""")
+              (sampled (300 :mode :time :threads (list waiter))
+                (loop do (gc :full t) until (search "[gc]" (command "dump,format=folded")))))""")
         collecting = collections.Counter({s: w for s, w in stacks.items() if "[gc]" in s})
         self.assertGreater(total_weight(collecting), 0)
         self.assertEqual(total_weight(collecting, "WAITS"), total_weight(collecting))
