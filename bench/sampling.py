@@ -100,18 +100,18 @@ def bindings() -> None:
                  "PYTHONPATH": f"{BUILD}/runtime-prof/python", "RUNTIME_PROF_LIBDIR": str(BUILD),
                  "CL_SOURCE_REGISTRY": f"{HERE}/../bindings/lisp",
                  "XDG_CACHE_HOME": peers.SCRATCH.name}
-    for language, built, commands in (
-            ("Lua", "lua/5.4/runtime_prof.so",
-             {OURS: ["lua5.4", "-e", f'require("runtime_prof").start() {LUA_WORK}']}),
-            ("Python", "runtime-prof/python",
-             {OURS: ["/usr/bin/python3", "-c",
-                     f"import runtime_prof; runtime_prof.start()\n{PYTHON_WORK}"]}),
-            ("Lisp", "libruntime-prof-lisp.so",
-             {OURS: lisp("runtime-prof", '(asdf:load-system "runtime-prof")'),
-              "sb-sprof": lisp("sb-sprof", "(require :sb-sprof)")})):
+    python = f"import runtime_prof; runtime_prof.start()\n{PYTHON_WORK}"
+    languages: dict[tuple[str, str], dict[str, list[object]]] = {
+        ("Lua", "lua/5.4/runtime_prof.so"):
+            {OURS: ["lua5.4", "-e", f'require("runtime_prof").start() {LUA_WORK}']},
+        ("Python", "runtime-prof/python"): {OURS: ["/usr/bin/python3", "-c", python]},
+        ("Lisp", "libruntime-prof-lisp.so"):
+            {OURS: lisp("runtime-prof", '(asdf:load-system "runtime-prof")'),
+             "sb-sprof": lisp("sb-sprof", "(require :sb-sprof)")},
+    }
+    for (language, built), commands in languages.items():
         if (BUILD / built).exists():
-            show_cost(Rounds.of(list(commands), 2,
-                                lambda name: metered(list(commands[name]), variables)),
+            show_cost(Rounds.of(list(commands), 2, lambda name: metered(commands[name], variables)),
                       f"with {language} frames")
         else:
             print(f"skipping {language}: its binding is not built")

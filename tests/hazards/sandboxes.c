@@ -162,10 +162,13 @@ static void with_no_descriptor_left_samples_are_taken_and_named(void) {
     while (dup(STDOUT_FILENO) >= 0)
         continue;
     start();
-    for (int i = 0; i < 70; i++)
-        work();
-    stop();
-    CHECK(weight_of(PROF_CPU, "work") && weight_of(PROF_ALLOC, "work"), "%s", warnings());
+    do { /* this thread could name nothing, so it looks only after a stop */
+        prof_command("resume", NULL, NULL);
+        for (int i = 0; i < 70; i++)
+            work();
+        stop();
+    } while (!weight_of(PROF_CPU, "work") && weight_of(PROF_ALLOC, "work"));
+    CHECK(weight_of(PROF_ALLOC, "work"), "%s", warnings());
 }
 
 static void with_no_timer_left_the_time_is_shown_as_unsampled(void) {

@@ -123,7 +123,7 @@ class Run(lua_support.TestCase):
         """, "")
         for variable, value, greeting in [("LUA_INIT", "greeting = 'text'", "text"),
                                           ("LUA_INIT_5_4", f"@{self.folder}/init.lua", "file")]:
-            result = support.rtprof("run", "-o", self.folder / "out.pb.gz", "--",
+            result = support.rtprof("run", "-o", self.folder / "out.pb.gz", "--interval=1ms", "--",
                                     lua_support.interpreter(), script, env={variable: value})
             self.assertEqual(result.stdout.splitlines()[0], f"{greeting}\tfunction")
             self.assert_path(self.stacks(), "main chunk <script.lua>", "work")

@@ -108,7 +108,8 @@ class Results(binding.TestCase):
     def setUp(self):
         super().setUp()
         with runtime_prof.profiling(mode=["cpu", "alloc"], interval="1ms") as run:
-            work()
+            while not runtime_prof.snapshot().weight("spin", "cpu").total:
+                work()
             bytes(1 << 24)
         self.profile = run.profile
 

@@ -41,7 +41,7 @@ class Module(TestCase):
 
     def test_a_module_is_profiled_until_its_threads_end(self):
         self.script("import threading; threading.Thread(target=spin, args=[0.2]).start()", "a.py")
-        result = self.python("-m", "runtime_prof", "-o", "out.folded", "-m", "a")
+        result = self.python("-m", "runtime_prof", "--interval=1ms", "-o", "out.folded", "-m", "a")
         self.assertEqual(result.stderr, "")
         self.assert_seen(self.stacks(), "spin")
 
@@ -56,15 +56,15 @@ class Module(TestCase):
 
 class Run(TestCase):
     def rtprof_run(self, *words, python=(sys.executable,), env=(), **options):
-        return support.rtprof("run", "-o", "out.pb.gz", *words[:-1], "--", *python, words[-1],
-                              cwd=self.folder, env={"PYTHONDONTWRITEBYTECODE": 1, **dict(env)},
-                              **options)
+        return support.rtprof("run", "-o", "out.pb.gz", "--interval", "1ms", *words[:-1], "--",
+                              *python, words[-1], cwd=self.folder,
+                              env={"PYTHONDONTWRITEBYTECODE": 1, **dict(env)}, **options)
 
     def stored(self, *options):
         return support.folded(self.folder / "out.pb.gz", *options)
 
     def test_the_binding_loads_unasked_and_follows_a_fork(self):
-        self.rtprof_run("--mode", "cpu+wall+alloc", "--interval", "1ms", self.script("""
+        self.rtprof_run("--mode", "cpu+wall+alloc", self.script("""
             import os
             def grab(): bytes(30_000_000)
             def parent(): spin(0.05); grab(); time.sleep(0.1)
@@ -115,7 +115,7 @@ class Run(TestCase):
         self.assertIn(f"Python {sys.version.split()[0]}", "\n".join(warnings))
 
     def test_a_subinterpreter_is_unharmed(self):
-        self.rtprof_run("--mode", "cpu+wall+live", "--interval", "1ms", self.script(SUBINTERPRETER))
+        self.rtprof_run("--mode", "cpu+wall+live", self.script(SUBINTERPRETER))
         self.assert_seen(self.stored("--mode", "cpu"),
                          "abroad" if sys.version_info >= (3, 12) else "visit")
         self.assert_seen(self.stored("--mode", "wall", "--state", "blocked"), "abroad")

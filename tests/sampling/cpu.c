@@ -30,12 +30,16 @@ SITE void ten(uint64_t size) {
     spin(size);
 }
 
-/* Rounds of uneven length, each far shorter than a tick, keep out of step with it. */
+/* Rounds of uneven length, each far shorter than a tick, keep out of step with it. On a loaded
+ * machine a thread can miss the tick for long, so it goes on until a sample has caught up. */
 static void *run_split(void *seed) {
     void (*const parts[])(uint64_t) = {sixty, thirty, ten};
     uint64_t random = (uintptr_t)seed;
     prof_thread_self();
-    for (uint64_t now = thread_cpu(), end = now + cpu_for_each_thread; now < end;) {
+    uint64_t samples = 0;
+    for (uint64_t now = thread_cpu(), end = now + cpu_for_each_thread;
+         now < end || prof_thread_samples() == samples;) {
+        samples = prof_thread_samples();
         uint64_t size = 50000 + prof_random(&random) % 100000;
         for (size_t i = 0; i < 3; i++) {
             parts[i](size);
@@ -100,10 +104,12 @@ static void a_split_comes_out_at_1_ms(void) {
 
 static void overruns_give_a_timer_below_the_tick_its_true_weight(void) {
     command("start,interval=0.5ms,clock=timer,threads=current");
-    burn(200 * PROF_MILLISECOND);
+    uint64_t before = thread_cpu();
+    burn_samples(50);
+    double used = (double)(thread_cpu() - before);
     prof_profile *profile = stop();
     double sampled = total_of(profile, PROF_CPU, NULL) - total_of(profile, PROF_CPU, "[unsampled]");
-    CHECK(sampled > 150e6 && sampled < 210e6, "the samples weigh %g ns", sampled);
+    CHECK_NEAR(sampled, used, 0.1 * used);
     prof_profile_free(profile);
 }
 

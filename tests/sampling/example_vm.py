@@ -35,7 +35,8 @@ class ExampleVm(support.TestCase):
         stored = self.profile()
         for mode, function in ("cpu", "count-down"), ("wall", "doze"), ("alloc", "waste"):
             for report in "flat", "graph":
-                text = support.rtprof("report", stored, "--mode", mode, "--format", report).stdout
+                text = support.rtprof("report", stored, "--mode", mode, "--format", report,
+                                      "--max-rows", "all").stdout
                 self.assertRegex(text, rf"{function} \(.*job.lisp:\d+\)")
                 self.assertIn("job (", text)
         flat = support.rtprof("report", stored, "--mode", "alloc").stdout
