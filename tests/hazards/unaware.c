@@ -35,7 +35,8 @@ static void run_plugin(const char *path, int leaves) {
     void *plugin = dlopen(path, RTLD_NOW);
     insist(plugin != NULL, path);
     int (*command)(const char *) = (int (*)(const char *))dlsym(plugin, "plugin_command");
-    insist(command("start,mode=wall,interval=1ms") == 0, "start");
+    insist(command(leaves ? "start,interval=1ms" : "start,interval=1ms,signal=SIGUSR2") == 0,
+           "start");
     if (leaves)
         pthread_exit(NULL);
     churn(NULL);

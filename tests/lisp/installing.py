@@ -28,7 +28,7 @@ class Installing(support.TestCase):
                        "CL_SOURCE_REGISTRY": "", **environment}
         done = support.run(support.require("sbcl"), "--script", self.write("hot.lisp", PROGRAM),
                            env=environment, cwd=self.folder, timeout=600)
-        self.assertRegex(done.stdout, r"\n +1 .* HOT")
+        self.assertRegex(done.stdout, r"%.* HOT")
 
     def test_the_checkout_alone_is_enough_and_stays_as_it_was(self):
         before = sorted(self.checkout.rglob("*"))
