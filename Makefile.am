@@ -15,7 +15,7 @@ check_PROGRAMS =
 EXTRA_PROGRAMS =
 CLEANFILES =
 TESTS =
-EXTRA_DIST = .ci/run .clang-format .clang-tidy .flake8 bootstrap docs \
+EXTRA_DIST = .ci/run .clang-format .clang-tidy .flake8 README.md bootstrap docs \
 	tests/check.h tests/lint.sh tests/ports.sh tests/sanitizers.sh tests/support.py tests/variant.sh
 
 TEST_EXTENSIONS = .py .sh

@@ -149,11 +149,12 @@ static void an_opened_profile_can_be_filtered_and_written(void) {
 }
 
 static void duration_stops_the_run_and_writes_its_file(void) {
+    uint64_t began = prof_now();
     CHECK_OK(command("start,duration=50ms,file=timed.pb.gz"));
     UNTIL(status_number("\nwrites=") && !prof_sampling_modes()) usleep(5000);
     CHECK_EQUAL(prof_sampling_modes(), 0);
     CHECK_EQUAL(count_files("timed.pb.gz"), 1);
-    CHECK(status_number("\nduration=") >= 45 * PROF_MILLISECOND, "%s", (char *)reply.items);
+    CHECK(prof_now() - began >= 50 * PROF_MILLISECOND, "it ended early: %s", answer("status"));
 }
 
 /* The error is that of the ends of the run, a few ticks, however many files there are. */
