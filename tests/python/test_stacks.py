@@ -44,8 +44,9 @@ def big_blocks(count):
 
 
 def small_blocks(count):
+    length = 400 - sys.getsizeof(b"")
     for _ in range(count):
-        bytes(400 - sys.getsizeof(b""))
+        bytes(length)
 
 
 def descend(depth):
