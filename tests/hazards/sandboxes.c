@@ -161,14 +161,17 @@ static void with_no_descriptor_left_samples_are_taken_and_named(void) {
     set_limit(RLIMIT_NOFILE, 16);
     while (dup(STDOUT_FILENO) >= 0)
         continue;
+    /* This thread could name nothing, so it looks only after a stop. */
     start();
-    do { /* this thread could name nothing, so it looks only after a stop */
-        prof_command("resume", NULL, NULL);
+    for (;;) {
         for (int i = 0; i < 70; i++)
             work();
         stop();
-    } while (!weight_of(PROF_CPU, "work") && weight_of(PROF_ALLOC, "work"));
-    CHECK(weight_of(PROF_ALLOC, "work"), "%s", warnings());
+        if (weight_of(PROF_CPU, "work") || !weight_of(PROF_ALLOC, "work"))
+            break;
+        CHECK_OK(prof_command("resume", NULL, NULL));
+    }
+    CHECK(weight_of(PROF_CPU, "work") && weight_of(PROF_ALLOC, "work"), "%s", warnings());
 }
 
 static void with_no_timer_left_the_time_is_shown_as_unsampled(void) {

@@ -11,7 +11,7 @@ from support import SOURCE
 PROGRAM = """
 (require "asdf")
 (asdf:load-system "runtime-prof")
-(defun hot () (let ((x 0)) (dotimes (i 30000000 x) (setf x (logxor x i)))))
+(defun hot () (let ((x 0)) (declare (fixnum x)) (dotimes (i 30000000 x) (setf x (logxor x i)))))
 (runtime-prof:with-profiling (:sample-interval 0.001 :loop t :max-samples 30 :report :flat) (hot))
 """
 
@@ -28,7 +28,7 @@ class Installing(support.TestCase):
                        "CL_SOURCE_REGISTRY": "", **environment}
         done = support.run(support.require("sbcl"), "--script", self.write("hot.lisp", PROGRAM),
                            env=environment, cwd=self.folder, timeout=600)
-        self.assertRegex(done.stdout, r"%.* HOT")
+        self.assertRegex(done.stdout, r"\n +1 .* HOT")
 
     def test_the_checkout_alone_is_enough_and_stays_as_it_was(self):
         before = sorted(self.checkout.rglob("*"))
