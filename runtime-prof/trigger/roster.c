@@ -75,10 +75,7 @@ static void arm(prof_slot *slot) {
     }
     unsigned modes = prof_plan.settings.options.mode;
     slot->quiet_until = slot->slow_streak = 0;
-    slot->wall.last_look = prof_now();
-    slot->wall.next_look = slot->wall.ended_at = slot->wall.cpu = slot->wall.sp = 0;
-    slot->wall.idle = false;
-    PROF_POKE(slot->wall.signalled, 0);
+    prof_wall_arm(slot);
     __atomic_store_n(&slot->armed_modes, modes, __ATOMIC_RELEASE);
     if (modes & (PROF_ALLOC | PROF_LIVE)) {
         /* Its next allocation then draws a gap for this run. */

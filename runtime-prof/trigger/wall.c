@@ -82,11 +82,12 @@ static void owe(prof_slot *slot, uint64_t now) {
 
 /* ---- A running thread ---- */
 
-static void ask_to_sample(prof_slot *slot, uint64_t now) {
+static void ask_to_sample(prof_slot *slot, uint64_t now, bool blocked) {
     prof_wall_state *wall = &slot->wall;
     owe(slot, now);
     if (prof_plan.settings.interrupt == PROF_INTERRUPT_NEVER || PROF_PEEK(wall->signalled))
         return;
+    PROF_POKE(wall->signalled_blocked, blocked);
     atomic_store(&wall->sending, 1);
     if (is_in(slot, PROF_SECTION_BLOCKING)) {
         PROF_POKE(slot->thread.due, 1);
@@ -153,8 +154,7 @@ static void sample_by_signal(prof_slot *slot, uint64_t now, uintptr_t sp, uintpt
     }
     wall->sp = sp + 1; /* not 0, even if the registers are unknown */
     wall->pc = pc;
-    PROF_POKE(wall->signalled_blocked, 1);
-    ask_to_sample(slot, now);
+    ask_to_sample(slot, now, true);
 }
 
 static bool sample_blocked(prof_slot *slot, uint64_t now, uintptr_t sp, uintptr_t pc,
@@ -194,7 +194,7 @@ static void sample_anew(prof_slot *slot, uint64_t now, uint64_t ran) {
         if (activity == PROF_ACTIVITY_RUNNING) {
             end_wait(slot, now, PROF_MAX(ran, interval() * 5 / 4));
             slot->wall.sp = 0;
-            ask_to_sample(slot, now);
+            ask_to_sample(slot, now, false);
             return;
         }
         end_wait(slot, now, (now - slot->wall.last_look + interval() * 5 / 4) / 2);
@@ -257,6 +257,16 @@ uint64_t prof_wall_tick(void) {
      * threads there are, we rest for as long as we worked. */
     uint64_t step = interval() * 3 / 4 + prof_random(&random_state) % (interval() / 2);
     return now + PROF_MAX(step, 2 * (prof_now() - now));
+}
+
+/* The list's link and the count of signals sent outlast a run. */
+void prof_wall_arm(prof_slot *slot) {
+    prof_wall_state *wall = &slot->wall;
+    wall->last_look = prof_now();
+    wall->next_look = wall->ended_at = wall->cpu = wall->sp = 0;
+    wall->idle = false;
+    PROF_POKE(wall->signalled, 0);
+    PROF_POKE(wall->signalled_blocked, 0);
 }
 
 void prof_wall_settle(prof_slot *slot) {

@@ -17,6 +17,9 @@ extern atomic_bool prof_wall_has_news;
 int prof_wall_start(void);
 void prof_wall_finish(void);
 
+/* Forgets the thread's last run. It needs no lock, as the thread is not yet looked at. */
+void prof_wall_arm(prof_slot *slot);
+
 /* Looks at the threads that are due, and returns the time for the next call. */
 uint64_t prof_wall_tick(void);
 
