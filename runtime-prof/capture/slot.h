@@ -58,6 +58,7 @@ typedef struct prof_wall_state {
     uintptr_t sp, pc; /* of a wait that interrupt=always has broken */
     bool idle;        /* its last sample was of a wait, which goes on while the clock stands */
     uint64_t idle_weight, idle_samples; /* of that wait, since its sample */
+    double used, seen, variance; /* its CPU time, and the running time that looks have seen */
     uint32_t signalled, signalled_blocked;
     _Atomic uint32_t sending; /* the distributor is about to signal it */
     uint32_t sends, sends_seen;

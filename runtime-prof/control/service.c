@@ -13,7 +13,6 @@
 #include "trigger/wall.h"
 
 #include <errno.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 /* Rounds are close together at first, when threads tend to be made. Each finds cold
@@ -70,7 +69,7 @@ static uint32_t rest(uint32_t during, uint64_t deadline) {
 static void *distribute(void *unused) {
     prof_crew_begin("wall");
     prof_thread_own_descriptors();
-    prctl(PR_SET_TIMERSLACK, 1);
+    prof_thread_wake_promptly();
     rest(WAIT, PROF_FOREVER);
     uint64_t next = prof_now() + PROF_MIN(prof_plan.settings.wall_interval / 2, FIRST_PAUSE);
     for (uint64_t scanned = 0; rest(WORK, next) == WORK;) {

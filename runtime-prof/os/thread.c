@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -168,6 +169,27 @@ void prof_thread_own_descriptors(void) {
         if (open("/", O_PATH | O_CLOEXEC) < 0)
             return;
 #endif
+}
+
+/* Since Linux 6.6 a thread that wakes waits out the running one's slice, and since 6.12 it
+ * need not if its own is shorter. See sched_setattr(2). Nothing tells whether a seccomp
+ * filter kills for that call, as systemd's ~@resources does, so any filter rules it out. */
+void prof_thread_wake_promptly(void) {
+    enum { SHORTEST_SLICE = 100000 }; /* nanoseconds */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice, deadline, period;
+    } attributes = {0};
+    prctl(PR_SET_TIMERSLACK, 1);
+    if (prctl(PR_GET_SECCOMP) != 0 ||
+        syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.slice = SHORTEST_SLICE;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 void *prof_pages_map(size_t size) {

@@ -62,6 +62,10 @@ bool prof_thread_signal(int id, int signal, void *tag);
  * nor find a number taken that it expected to get. */
 void prof_thread_own_descriptors(void);
 
+/* Asks that the calling thread run as soon as its sleep ends, even on a busy core. Its
+ * priority and its share of the processor stay as they are. */
+void prof_thread_wake_promptly(void);
+
 /* Zeroed pages that cost nothing until touched, or NULL. Async-signal-safe. */
 void *prof_pages_map(size_t size);
 void prof_pages_unmap(void *pages, size_t size);

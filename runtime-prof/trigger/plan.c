@@ -137,23 +137,30 @@ void prof_plan_note_trouble(prof_trouble trouble, int cause) {
 void prof_plan_warn(prof_profile *profile) {
     static const struct {
         const char *what, *so;
+        const char *why; /* in place of an errno */
     } texts[PROF_TROUBLE_COUNT] = {
-        {"Some threads got no sample buffer", "their time is [unsampled]"},
-        {"Some threads got no CPU timer", "their time is [unsampled]. See ulimit -i"},
+        {"Some threads got no sample buffer", "their time is [unsampled]", NULL},
+        {"Some threads got no CPU timer", "their time is [unsampled]. See ulimit -i", NULL},
         {"The perf clock could not be opened",
-         "the timer sampled at the kernel's tick instead. The weights are still right"},
-        {"The event could not be opened for some threads", "their events are missing"},
-        {"The threads could not be listed in /proc", "only registered ones were sampled"},
+         "the timer sampled at the kernel's tick instead. The weights are still right", NULL},
+        {"The event could not be opened for some threads", "their events are missing", NULL},
+        {"The threads could not be listed in /proc", "only registered ones were sampled", NULL},
         {"The registers of blocked threads could not be read from /proc, as after setuid",
-         "their stacks are [truncated]. interrupt=always gets them, by waking each once a wait"},
-        {"Some signals could not be sent", "that wall time is [unsampled]"},
+         "their stacks are [truncated]. interrupt=always gets them, by waking each once a wait",
+         NULL},
+        {"Some signals could not be sent", "that wall time is [unsampled]", NULL},
+        {"Wall mode saw a thread run for less time than its CPU clock shows",
+         "some running time is counted as blocked. Give the process a free core, or add mode cpu "
+         "to see that time",
+         "our thread probably had to wait for its core"},
         {"Some sampled objects could not be tracked",
-         "live memory is too low. Raise alloc-interval"},
+         "live memory is too low. Raise alloc-interval", NULL},
     };
     for (prof_trouble trouble = 0; trouble < PROF_TROUBLE_COUNT; trouble++) {
         int cause = PROF_PEEK(prof_plan.troubles[trouble]);
         if (cause)
-            prof_add_warning(profile, "%s (%s), so %s.", texts[trouble].what, strerror(cause),
+            prof_add_warning(profile, "%s (%s), so %s.", texts[trouble].what,
+                             texts[trouble].why ? texts[trouble].why : strerror(cause),
                              texts[trouble].so);
     }
 }

@@ -14,6 +14,7 @@ typedef enum prof_trouble {
     PROF_TROUBLE_LISTING,
     PROF_TROUBLE_REGISTERS,
     PROF_TROUBLE_SIGNAL,
+    PROF_TROUBLE_LATE,
     PROF_TROUBLE_LIVE,
     PROF_TROUBLE_COUNT
 } prof_trouble;
@@ -25,7 +26,7 @@ typedef struct prof_plan_state {
     const prof_perf_kind *event;
     uint32_t ring_size, ring_slack;
     prof_settings settings;
-    int troubles[PROF_TROUBLE_COUNT]; /* the errno of each, or 0 */
+    int troubles[PROF_TROUBLE_COUNT]; /* not 0 once it has happened: its errno, if it has one */
 } prof_plan_state;
 
 extern prof_plan_state prof_plan;

@@ -15,7 +15,13 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { IDLE_SHARE = 25, LIST_TICKS = 8, RING_SIZE = 1024 * 1024, ATTEMPTS = 3 };
+enum {
+    IDLE_SHARE = 25,
+    LIST_TICKS = 8,
+    MOST_MISSED_TICKS = 32,
+    RING_SIZE = 1024 * 1024,
+    ATTEMPTS = 3
+};
 
 #define LONGEST_GAP (250 * PROF_MILLISECOND)
 /* What a thread may spend on our signal and on going back to the same wait. */
@@ -26,7 +32,7 @@ prof_ring prof_wall_ring;
 
 atomic_bool prof_wall_has_news;
 
-static uint64_t random_state;
+static uint64_t random_state, next_tick;
 
 /* Merely passing every slot at each tick would cost more than the looks. So the
  * ticks follow this list, of the threads that fall due before it is made again. */
@@ -184,23 +190,37 @@ static prof_activity activity_of(prof_slot *slot, uintptr_t *sp, uintptr_t *pc) 
     return cpu == slot->wall.cpu ? PROF_ACTIVITY_BLOCKED : PROF_ACTIVITY_RUNNING;
 }
 
-static void sample_anew(prof_slot *slot, uint64_t now, uint64_t ran) {
+/* True if the thread was running. */
+static bool sample_anew(prof_slot *slot, uint64_t now, uint64_t ran) {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         uintptr_t sp;
         uintptr_t pc;
         prof_activity activity = activity_of(slot, &sp, &pc);
         if (activity == PROF_ACTIVITY_ENDED)
-            return;
+            break;
         if (activity == PROF_ACTIVITY_RUNNING) {
             end_wait(slot, now, PROF_MAX(ran, interval() * 5 / 4));
             slot->wall.sp = 0;
             ask_to_sample(slot, now, false);
-            return;
+            return true;
         }
         end_wait(slot, now, (now - slot->wall.last_look + interval() * 5 / 4) / 2);
         if (sample_blocked(slot, now, sp, pc, ran) || !read_cpu(slot, &slot->wall.cpu))
-            return;
+            break;
     }
+    return false;
+}
+
+/* If we get the processor only when a thread gives it up, every look finds that thread
+ * blocked. Its clock tells: fair looks see it running for at least its CPU time. Trouble is
+ * a shortfall of a tenth that is also six standard errors. */
+static void compare_with_clock(prof_wall_state *wall, uint64_t gap, uint64_t ran, bool running) {
+    wall->used += (double)ran;
+    wall->seen += running ? (double)gap : 0;
+    wall->variance += (double)ran * (double)gap;
+    double missed = wall->used - wall->seen;
+    if (missed > wall->used / 10 && missed * missed > 6 * 6 * wall->variance)
+        prof_plan_note_trouble(PROF_TROUBLE_LATE, 0);
 }
 
 static void look(prof_slot *slot, uint64_t now) {
@@ -209,16 +229,22 @@ static void look(prof_slot *slot, uint64_t now) {
     if (!read_cpu(slot, &cpu) || now <= wall->last_look)
         return;
     uint64_t ran = cpu - wall->cpu;
+    uint64_t gap = now - wall->last_look;
+    bool is_first = !wall->cpu;
+    bool running = false;
     wall->cpu = cpu;
     if (wall->idle && !ran) {
         extend_wait(slot, now);
         wall->next_look = now + PROF_MIN((now - wall->idle_since) / IDLE_SHARE, LONGEST_GAP);
     } else if (PROF_PEEK(slot->paused)) {
-        end_wait(slot, now, (now - wall->last_look + interval()) / 2);
+        end_wait(slot, now, (gap + interval()) / 2);
         claim_until(wall, now);
+        running = true; /* what it does meanwhile is not missed */
     } else {
-        sample_anew(slot, now, ran);
+        running = sample_anew(slot, now, ran);
     }
+    if (!is_first && (ran || running))
+        compare_with_clock(wall, gap, ran, running);
 }
 
 static bool is_due(prof_slot *slot, uint64_t time) {
@@ -248,15 +274,28 @@ static void make_list(uint64_t now) {
     }
 }
 
+/* Returns the last tick that has come. Uneven steps keep out of step with any loop in the host.
+ * They ignore when we woke: a late look tends to come just as the host wakes or blocks, so
+ * steps counted from there would favour a part of its loop. */
+static uint64_t pass_ticks(uint64_t woke) {
+    if (woke - PROF_MIN(next_tick, woke) > MOST_MISSED_TICKS * interval())
+        next_tick = woke - MOST_MISSED_TICKS * interval();
+    uint64_t tick;
+    do {
+        tick = PROF_MIN(next_tick, woke);
+        next_tick = tick + interval() * 3 / 4 + prof_random(&random_state) % (interval() / 2);
+    } while (next_tick <= woke);
+    return tick;
+}
+
 uint64_t prof_wall_tick(void) {
-    uint64_t now = prof_now();
+    uint64_t woke = prof_now();
+    uint64_t now = pass_ticks(woke);
     if (atomic_exchange(&prof_wall_has_news, false) || now >= list_expires)
         make_list(now);
     look_at_listed(now);
-    /* Uneven steps keep out of step with any loop in the host. However many
-     * threads there are, we rest for as long as we worked. */
-    uint64_t step = interval() * 3 / 4 + prof_random(&random_state) % (interval() / 2);
-    return now + PROF_MAX(step, 2 * (prof_now() - now));
+    /* However many threads there are, we rest for as long as we worked. */
+    return PROF_MAX(next_tick, woke + 2 * (prof_now() - woke));
 }
 
 /* The list's link and the count of signals sent outlast a run. */
@@ -265,6 +304,7 @@ void prof_wall_arm(prof_slot *slot) {
     wall->last_look = prof_now();
     wall->next_look = wall->ended_at = wall->cpu = wall->sp = 0;
     wall->idle = false;
+    wall->used = wall->seen = wall->variance = 0;
     PROF_POKE(wall->signalled, 0);
     PROF_POKE(wall->signalled_blocked, 0);
 }
@@ -289,6 +329,7 @@ void prof_wall_settle(prof_slot *slot) {
 
 int prof_wall_start(void) {
     random_state = prof_now();
+    next_tick = PROF_FOREVER; /* the first is whenever we wake */
     return prof_plan_map_ring(&prof_wall_ring, RING_SIZE) ? PROF_OK : prof_fail_memory();
 }
 

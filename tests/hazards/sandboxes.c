@@ -74,16 +74,16 @@ static void without_a_collector_the_host_has_one_thread(void) {
 
 /* ---- seccomp. The numbers are those of linux/filter.h and linux/seccomp.h. ---- */
 
-static void deny(unsigned call) {
-    enum { LOAD = 0x20, IF_EQUAL = 0x15, RETURN = 6, FAIL = 0x50000, ALLOW = 0x7fff0000 };
+#define KILL_PROCESS 0x80000000U
+
+static void answer_call(unsigned call, uint32_t action) {
+    enum { LOAD = 0x20, IF_EQUAL = 0x15, RETURN = 6, ALLOW = 0x7fff0000 };
     struct step {
         uint16_t code;
         uint8_t then, otherwise;
         uint32_t operand;
-    } steps[] = {{LOAD, 0, 0, 0},
-                 {IF_EQUAL, 0, 1, call},
-                 {RETURN, 0, 0, FAIL | EPERM},
-                 {RETURN, 0, 0, ALLOW}};
+    } steps[] = {
+        {LOAD, 0, 0, 0}, {IF_EQUAL, 0, 1, call}, {RETURN, 0, 0, action}, {RETURN, 0, 0, ALLOW}};
     struct {
         unsigned short count;
         struct step *steps;
@@ -91,6 +91,11 @@ static void deny(unsigned call) {
     need_real_kernel();
     skip_unless(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, 2, &filter),
                 "seccomp");
+}
+
+static void deny(unsigned call) {
+    enum { FAIL = 0x50000 };
+    answer_call(call, FAIL | EPERM);
 }
 
 static void without_perf_the_timer_samples_and_the_profile_says_so(void) {
@@ -106,6 +111,33 @@ static void without_perf_the_timer_samples_and_the_profile_says_so(void) {
 static KEEP_FRAME void doze(void) {
     nap(1000);
     __asm__ volatile(""); /* no tail call */
+}
+
+/* systemd's SystemCallFilter=~@resources is such a filter. On one core our thread may then
+ * run only while the host is blocked. A thread runs for at least its CPU time. */
+static void without_sched_setattr_running_time_is_seen_or_the_profile_says_not(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    CHECK_EQUAL(sched_setaffinity(0, sizeof one, &one), 0);
+    answer_call(SYS_sched_setattr, KILL_PROCESS);
+    start();
+    spin(100000);
+    CHECK(!strstr(warnings(), "its CPU clock"), "a thread that never blocks: %s", warnings());
+    stop();
+    start();
+    for (int i = 0; i < 1000; i++) {
+        spin(300);
+        nap(300);
+    }
+    stop();
+    uint64_t seen = 0;
+    prof_profile *running = NULL;
+    CHECK_OK(prof_profile_open("state=running", &running));
+    CHECK_OK(prof_profile_weight(running, PROF_WALL, NULL, NULL, &seen));
+    prof_profile_free(running);
+    CHECK(seen > 100 * PROF_MILLISECOND || strstr(warnings(), "less time than its CPU clock shows"),
+          "%g ns seen of 300 ms, and no warning", (double)seen);
 }
 
 static void without_process_vm_readv_blocked_threads_still_have_stacks(void) {
@@ -203,6 +235,8 @@ int main(void) {
     WITH("mode=cpu+alloc,interval=1ms,collector=none", without_a_collector_the_host_has_one_thread);
     WITH(EVERY_MODE, without_perf_the_timer_samples_and_the_profile_says_so);
     WITH("mode=wall,interval=1ms", without_process_vm_readv_blocked_threads_still_have_stacks);
+    WITH("mode=wall,interval=1ms",
+         without_sched_setattr_running_time_is_seen_or_the_profile_says_not);
     IN_ALL_MODES(without_close_range_sampling_works);
     IN_ALL_MODES(a_daemon_that_drops_its_privileges_is_still_sampled);
     IN_ALL_MODES(a_host_that_keeps_its_capabilities_can_change_its_group);

@@ -5,16 +5,23 @@
 #include <runtime-prof/runtime.h>
 
 #include "os/thread.h"
+#include "trigger/wall.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #ifndef ONLY_SLEEPERS
 #define ONLY_SLEEPERS 0
 #endif
+
+#define MISSED_WORK "less time than its CPU clock shows"
 
 enum { SLEEPERS = 1000 };
 
@@ -123,28 +130,35 @@ SITE void rest(uint64_t nanoseconds, bool bracketed) {
     resting += prof_now() - began;
 }
 
-static prof_profile *work_and_rest(const char *start, uint64_t scale, bool bracketed) {
+static prof_profile *work_and_rest(const char *start, uint64_t scale, bool bracketed,
+                                   uint64_t samples) {
     uint64_t random = 1;
     working = resting = 0;
     interruptions = 0;
     command(start);
-    for (uint64_t end = prof_thread_samples() + 80 * effort(); prof_thread_samples() < end;) {
+    for (uint64_t end = prof_thread_samples() + samples * effort(); prof_thread_samples() < end;) {
         work(scale + prof_random(&random) % scale);
         rest(scale + prof_random(&random) % scale, bracketed);
     }
     return stop();
 }
 
-static void running_and_blocked_time_come_out_apart(void) {
-    prof_profile *profile =
-        work_and_rest("start,mode=wall,interval=1ms,threads=current", 1000000, false);
-    double all = (double)(working + resting);
-    /* A distributor that is kept off the processor takes fewer samples, each heavier. */
-    double samples = samples_of(profile, PROF_WALL, "");
-    samples = PROF_MIN(samples, 80.0 * (double)effort());
+/* Neighbouring samples share a phase of the loop or a delay of the distributor, so four count
+ * as one. A distributor that is kept off the processor takes fewer, each heavier. */
+static void check_share_of_work(const prof_profile *profile, double running_samples) {
+    double samples = PROF_MIN(samples_of(profile, PROF_WALL, ""), running_samples) / 4;
     check_estimate("work",
                    total_of(profile, PROF_WALL, "work") / total_of(profile, PROF_WALL, NULL),
-                   (double)working / all, share_error(0.5, samples));
+                   (double)working / (double)(working + resting), share_error(0.5, samples));
+}
+
+static void running_and_blocked_time_come_out_apart(void) {
+    prof_profile *profile =
+        work_and_rest("start,mode=wall,interval=1ms,threads=current", 5000000, false, 400);
+    double all = (double)(working + resting);
+    /* A hypervisor may run the distributor's core only while ours is idle. */
+    if (!warns_of(profile, MISSED_WORK))
+        check_share_of_work(profile, 400.0 * (double)effort());
     CHECK(total_of(profile, PROF_WALL, NULL) >= all, "time is missing");
     prof_profile_free(profile);
     profile = snapshot("state=blocked");
@@ -153,9 +167,128 @@ static void running_and_blocked_time_come_out_apart(void) {
     prof_profile_free(profile);
 }
 
+/* A kernel that lets a thread choose its slice reports it, in the fourth word of sched_attr. */
+static bool slices_can_be_chosen(void) {
+    uint64_t attributes[6] = {0};
+    return prctl(PR_GET_SECCOMP) == 0 &&
+           syscall(SYS_sched_getattr, 0, attributes, sizeof attributes, 0) == 0 && attributes[3];
+}
+
+/* Our threads inherit the one core, and must not wait there until the host blocks. */
+static void on_one_core_short_bursts_of_work_are_seen(void) {
+    cpu_set_t all;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    CHECK_EQUAL(sched_getaffinity(0, sizeof all, &all), 0);
+    CHECK_EQUAL(sched_setaffinity(0, sizeof one, &one), 0);
+    prof_profile *profile =
+        work_and_rest("start,mode=wall,interval=1ms,threads=current", 300000, false, 800);
+    CHECK_EQUAL(sched_setaffinity(0, sizeof all, &all), 0);
+    check_share_of_work(profile, 800.0 * (double)effort());
+    prof_profile_free(profile);
+}
+
+/* We stand in for the distributor, and come late. Half of the ticks should then be near. */
+static void a_late_look_does_not_put_off_the_next(void) {
+    uint64_t interval = 4 * PROF_MILLISECOND;
+    bool is_near = false;
+    command("start,mode=wall,interval=4ms,threads=current");
+    prof_lock_take(&prof_wall_lock);
+    for (int look = 0; look < 200 && !is_near; look++) {
+        nap(2 * interval);
+        uint64_t woke = prof_now();
+        is_near = prof_wall_tick() < woke + interval / 2;
+    }
+    prof_lock_release(&prof_wall_lock);
+    CHECK_OK(prof_stop_sampling());
+    CHECK(is_near, "each step was counted from the look");
+}
+
+static atomic_int jobs_done;
+
+SITE void *work_on_demand(void *unused) {
+    ids[0] = prof_thread_id();
+    for (char job; read(alarm_pipe[0], &job, 1) == 1; jobs_done++)
+        burn(2 * PROF_MILLISECOND);
+    return unused;
+}
+
+static void work_behind_the_distributors_back(void) {
+    int before = jobs_done;
+    prof_lock_take(&prof_wall_lock);
+    CHECK_EQUAL(write(alarm_pipe[1], "", 1), 1);
+    while (jobs_done == before)
+        nap(PROF_MILLISECOND);
+    await_blocked(0);
+    prof_lock_release(&prof_wall_lock);
+    nap(PROF_MILLISECOND);
+}
+
+static void work_that_no_look_sees_brings_a_warning(void) {
+    char start[64];
+    bool warned = false;
+    ids[0] = 0;
+    CHECK_EQUAL(pipe(alarm_pipe), 0);
+    CHECK_EQUAL(pthread_create(&threads[0], NULL, work_on_demand, NULL), 0);
+    await_blocked(0);
+    snprintf(start, sizeof start, "start,mode=wall,interval=1ms,threads=%d", ids[0]);
+    command(start);
+    int job = 0;
+    for (; job < 5000 && !warned; job++) {
+        work_behind_the_distributors_back();
+        prof_profile *profile = snapshot(NULL);
+        warned = warns_of(profile, MISSED_WORK);
+        prof_profile_free(profile);
+    }
+    CHECK_OK(prof_stop_sampling());
+    CHECK(warned && job > 5, "%s after %d jobs", warned ? "a warning" : "no warning", job);
+    wake(1);
+}
+
+static void mask_our_signal(int how) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGPROF);
+    pthread_sigmask(how, &only, NULL);
+}
+
+SITE void *sleep_and_then_work(void *start) {
+    sleeper(0);
+    mask_our_signal(SIG_UNBLOCK);
+    command(start);
+    for (uint64_t end = prof_thread_samples() + 3; prof_thread_samples() < end;)
+        work(100000);
+    CHECK_OK(prof_stop_sampling());
+    return NULL;
+}
+
+/* The first run signals a sleeper, who takes the signal only after the stop. */
+static void check_run_after_unanswered_signal(const char *start) {
+    ids[0] = 0;
+    CHECK_EQUAL(pipe(alarm_pipe), 0);
+    mask_our_signal(SIG_BLOCK);
+    CHECK_EQUAL(pthread_create(&threads[0], NULL, sleep_and_then_work, (void *)start), 0);
+    mask_our_signal(SIG_UNBLOCK);
+    await_blocked(0);
+    command("start,mode=wall,interval=1ms,interrupt=always");
+    nap_until_seen("sleeper;wait_in_poll;", 1);
+    CHECK_OK(prof_stop_sampling());
+    wake(1);
+    prof_profile *profile = snapshot("state=blocked");
+    CHECK_EQUAL(total_of(profile, PROF_WALL, "work"), 0);
+    prof_profile_free(profile);
+}
+
+static void a_wait_in_one_run_marks_nothing_as_blocked_in_the_next(void) {
+    check_run_after_unanswered_signal("start,mode=wall,interval=2ms,threads=current");
+    check_run_after_unanswered_signal(
+        "start,mode=wall,interval=2ms,threads=current,interrupt=never");
+}
+
 static void interrupt_never_causes_no_eintr(void) {
     prof_profile *profile = work_and_rest(
-        "start,mode=wall,interval=0.2ms,interrupt=never,threads=current", 50000, false);
+        "start,mode=wall,interval=0.2ms,interrupt=never,threads=current", 50000, false, 80);
     CHECK_EQUAL(interruptions, 0);
     CHECK(total_of(profile, PROF_WALL, "work") > 0, "running time was not sampled");
     prof_profile_free(profile);
@@ -164,7 +297,7 @@ static void interrupt_never_causes_no_eintr(void) {
 static void no_signal_reaches_a_bracketed_call(void) {
     for (int run = 0; run < 5; run++) {
         prof_profile_free(work_and_rest(
-            "start,mode=wall,interval=0.1ms,interrupt=always,threads=current", 50000, true));
+            "start,mode=wall,interval=0.1ms,interrupt=always,threads=current", 50000, true, 80));
         CHECK_EQUAL(interruptions, 0);
     }
 }
@@ -198,6 +331,13 @@ int main(void) {
         return finish();
     RUN(interrupt_always_wakes_a_sleeper_once_a_wait);
     RUN_ON_REAL_KERNEL(running_and_blocked_time_come_out_apart);
+    if (slices_can_be_chosen()) /* tests/hazards/sandboxes.c has the other case */
+        RUN_ON_REAL_KERNEL(on_one_core_short_bursts_of_work_are_seen);
+    else
+        puts("skipped on_one_core_short_bursts_of_work_are_seen");
+    RUN_ON_REAL_KERNEL(a_late_look_does_not_put_off_the_next);
+    RUN_ON_REAL_KERNEL(work_that_no_look_sees_brings_a_warning);
+    RUN_ON_REAL_KERNEL(a_wait_in_one_run_marks_nothing_as_blocked_in_the_next);
     RUN(interrupt_never_causes_no_eintr);
     RUN(no_signal_reaches_a_bracketed_call);
     RUN_ON_REAL_KERNEL(a_thread_keeps_its_time_to_its_end);
