@@ -11,7 +11,7 @@ if wanted address; then
     export ASAN_OPTIONS=log_path=$PWD/report:allocator_may_return_null=1:verify_asan_link_order=0
     export UBSAN_OPTIONS=log_path=$PWD/report:print_stacktrace=1
     build tests/hazards/plugin.so
-    run_c_tests '[^s]|sampling/[^p]'
+    run_c_tests '[^s]|sampling/[^p]' # all but sampling/preloaded
     # Our malloc must stand in front of the sanitizer's, and so runs before that is ready.
     build CFLAGS="-g -O2" runtime-prof/preload/libruntime_prof_preload_so-{malloc,signals,load}.o
     build tests/sampling/preloaded
