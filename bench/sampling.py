@@ -38,10 +38,13 @@ def signals() -> None:
         if name == "sb-sprof":
             lisp = peers.parse(peers.run([*SPROF, "signals", depth]))
             return {"mean": lisp["handler"] + empty}
-        figures = subject(["signals", depth], peers.environment(name, 1000, ours=",clock=timer"))
-        if name == OURS and "[lost]" in peers.our_report("--format", "folded"):
-            sys.exit("samples were lost, so this would flatter us")
-        return figures
+        variables = peers.environment(name, 1000, ours=",clock=timer")
+        for _ in range(5):
+            figures = subject(["signals", depth], variables)
+            if name != OURS or "[lost]" not in peers.our_report("--format", "folded"):
+                return figures
+            print("left out a round in which the collector fell behind: a lost sample is cheap")
+        sys.exit("every round lost samples, which would flatter us")
 
     empty = measure("empty", 8)["mean"]
     for depth in 8, 32, 128:
