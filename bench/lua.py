@@ -2,7 +2,8 @@
 
 One interpreter for each setting runs the same short workloads in turns. A ratio is the median
 of those of neighbouring runs, in CPU time of the whole process. Two plain interpreters show
-the noise. The peer is the usual pure-Lua profiler: a count hook that reads the stack.
+the noise, and a third what any thread costs a process that had none. The peer is the usual
+pure-Lua profiler: a count hook that reads the stack.
 """
 
 import math
@@ -15,15 +16,18 @@ import subprocess
 import sys
 import time
 
-SECONDS = 33
+SECONDS = 56
 GENERATIONS = 8  # Fresh processes, since where memory lies changes speed by more than we do.
 WORKLOADS = ["calls", "tables", "coroutines"]
 LOAD = 'require("runtime_prof")'
 SETTINGS = {
     "plain": "",
     "plain again": "",
-    "loaded, stopped": f'{LOAD}.start("mode=cpu+alloc") {LOAD}.stop()',
+    "plain, one thread": 'package.loadlib(os.getenv("THREAD_LIBRARY"), "run_a_thread")()',
+    "loaded": LOAD,
+    "started, stopped": f'{LOAD}.start("mode=cpu+alloc") {LOAD}.stop()',
     "cpu, 10 ms": f"{LOAD}.start()",
+    "cpu, no thread": f'{LOAD}.start("collector=none")',
     "cpu, 1 ms": f'{LOAD}.start("interval=1ms")',
     "alloc": f'{LOAD}.start("mode=alloc")',
     "peer: count hook": "local seen = {} debug.sethook(function() "
@@ -35,7 +39,8 @@ def launch(build: pathlib.Path, setup: str) -> "subprocess.Popen[str]":
     script = pathlib.Path(__file__).with_name("lua_workloads.lua")
     return subprocess.Popen(["lua5.4", "-e", setup, script], text=True, stdin=subprocess.PIPE,
                             stdout=subprocess.PIPE,
-                            env={**os.environ, "LUA_CPATH_5_4": f"{build}/lua/5.4/?.so"})
+                            env={**os.environ, "LUA_CPATH_5_4": f"{build}/lua/5.4/?.so",
+                                 "THREAD_LIBRARY": f"{build}/bench/thread.so"})
 
 
 def measure(process: "subprocess.Popen[str]", workload: str) -> float:
