@@ -38,10 +38,17 @@ static uint64_t status_number(const char *key) {
 #define UNTIL(condition)                                                                           \
     for (uint64_t limit = prof_now() + 60 * PROF_SECOND; !(condition) && prof_now() < limit;)
 
-static void take_samples(void (*work)(unsigned)) {
-    uint64_t enough = status_number("\nsamples=") + 5;
-    UNTIL(status_number("\nsamples=") >= enough) work(10);
+static bool was_sampled(const char *function) {
+    prof_profile *profile = NULL;
+    uint64_t total = 0;
+    CHECK_OK(prof_profile_open(NULL, &profile));
+    prof_profile_weight(profile, PROF_CPU, function, NULL, &total);
+    prof_profile_free(profile);
+    return total > 0;
 }
+
+/* A count of samples would not do: asking for it is work, and may get them all. */
+#define TAKE_SAMPLES(work) UNTIL(was_sampled(#work)) work(10)
 
 static size_t count_files(const char *pattern) {
     glob_t found = {0};
@@ -99,7 +106,7 @@ static void bad_commands_say_why_and_start_nothing(void) {
 static void a_dump_leaves_sampling_running(void) {
     CHECK_OK(command(" Start , interval=1ms"));
     CHECK_EQUAL(command("start,mode=wall"), PROF_ERROR_STATE);
-    take_samples(first_work);
+    TAKE_SAMPLES(first_work);
     CHECK_CONTAINS(answer("dump,format=folded"), ";first_work");
     CHECK_OK(command("dump,format=graph,file=dump-%n.txt,file=dump-%n.pb.gz"));
     CHECK_OK(command("dump,file=dump-%n.pb.gz"));
@@ -114,8 +121,7 @@ static void a_dump_leaves_sampling_running(void) {
 
 static void resume_keeps_the_profile_the_settings_and_the_files(void) {
     CHECK_OK(command("start,mode=cpu+wall,interval=2ms,max-samples=9999,file=resumed.pb.gz"));
-    take_samples(first_work);
-    first_work(30);
+    TAKE_SAMPLES(first_work);
     CHECK_OK(command("stop"));
     CHECK_OK(command("resume,interval=1ms"));
     CHECK_CONTAINS(answer("status"), "mode=cpu+wall\ninterval=1000000ns\nmax-samples=9999\n");
@@ -136,8 +142,8 @@ static void files_outlast_a_chdir_and_split_by_mode(void) {
 static void an_opened_profile_can_be_filtered_and_written(void) {
     prof_profile *profile = NULL;
     CHECK_OK(command("start,interval=1ms"));
-    take_samples(first_work);
-    take_samples(second_work);
+    TAKE_SAMPLES(first_work);
+    TAKE_SAMPLES(second_work);
     CHECK_OK(command("stop"));
     CHECK_OK(prof_profile_open("ignore=^first_work$", &profile));
     CHECK_OK(prof_profile_write(profile, "file=filtered.pb.gz", NULL, NULL));
@@ -207,7 +213,7 @@ static void the_dump_signal_writes_and_stays_harmless(void) {
     signal(SIGUSR1, host_handler);
     CHECK_CONTAINS(answer("start,dump-signal=USR1,file=x.txt"), "already uses");
     CHECK_OK(command("start,interval=1ms,dump-signal=USR2,file=signal-%n.pb.gz"));
-    take_samples(first_work);
+    TAKE_SAMPLES(first_work);
     raise(SIGUSR2);
     UNTIL(status_number("\nwrites=")) usleep(5000);
     CHECK(stored_weight("signal-1.pb.gz", "first_work") > 0, "no samples were dumped");
