@@ -56,9 +56,13 @@ static void pushed_frames_stand_among_the_native_ones(void) {
     prof_profile *profile = stop();
     check_stacks(profile, "leaf;", "evaluate;outer;call_back;evaluate;inner;leaf;");
     prof_profile_free(profile);
-    profile = snapshot("focus=^inner$,hide=^(leaf|prof_)");
-    CHECK_CONTAINS(prof_profile_text(profile, PROF_FIELD_FILE, 0, 0), "script.toy");
-    CHECK_EQUAL(prof_profile_number(profile, PROF_FIELD_LINE, 0, 0), 42);
+    profile = snapshot("focus=^inner$");
+    size_t frame = 0;
+    while (frame + 1 < prof_profile_number(profile, PROF_FIELD_DEPTH, 0, 0) &&
+           strcmp(prof_profile_text(profile, PROF_FIELD_FUNCTION, 0, frame), "inner") != 0)
+        frame++;
+    CHECK_CONTAINS(prof_profile_text(profile, PROF_FIELD_FILE, 0, frame), "script.toy");
+    CHECK_EQUAL(prof_profile_number(profile, PROF_FIELD_LINE, 0, frame), 42);
     prof_profile_free(profile);
 }
 
@@ -69,7 +73,7 @@ static void guest_frames_replace_the_interpreter(void) {
     evaluate("outer", call_back);
     prof_profile *profile = stop();
     check_stacks(profile, "leaf;", "outer;call_back;inner;leaf;");
-    CHECK_EQUAL(samples_of(profile, PROF_CPU, "evaluate;outer;"), 0);
+    check_no_stack(profile, "evaluate;outer;");
     prof_profile_free(profile);
     prof_runtime_free(runtime);
 }
@@ -106,7 +110,7 @@ static void a_non_local_exit_leaves_no_false_frame(void) {
     prof_profile *profile = stop();
     check_stacks(profile, "catch_jump;leaf;", "outer;catch_jump;leaf;");
     check_stacks(profile, "before_restoring;leaf;", "[truncated];");
-    CHECK_EQUAL(samples_of(profile, PROF_CPU, "abandoned;before_restoring"), 0);
+    check_no_stack(profile, "abandoned;before_restoring");
     prof_profile_free(profile);
 }
 
@@ -138,7 +142,7 @@ static void a_sample_due_in_an_unreadable_section_is_delayed_not_lost(void) {
     command(START);
     evaluate("outer", rearrange);
     prof_profile *profile = stop();
-    CHECK_EQUAL(samples_of(profile, PROF_CPU, "[truncated]"), 0);
+    check_no_stack(profile, "[truncated]");
     CHECK(total_of(profile, PROF_CPU, "outer") > 70e6, "%g ns",
           total_of(profile, PROF_CPU, "outer"));
     prof_profile_free(profile);
@@ -358,8 +362,8 @@ static void a_fiber_has_its_own_stack_and_frames(void) {
     prof_profile *profile = stop();
     check_stacks(profile, "task;leaf;", "on_fiber;evaluate;task;leaf;");
     check_stacks(profile, "other_leaf;", "scheduler;switch_to_fiber;other_leaf;");
-    CHECK_EQUAL(samples_of(profile, PROF_CPU, "scheduler;on_fiber"), 0);
-    CHECK_EQUAL(samples_of(profile, PROF_CPU, "[truncated];on_fiber"), 0);
+    check_no_stack(profile, "scheduler;on_fiber");
+    check_no_stack(profile, "[truncated];on_fiber");
     prof_profile_free(profile);
 }
 #endif

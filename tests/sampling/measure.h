@@ -99,16 +99,32 @@ static inline double samples_of(const prof_profile *profile, unsigned mode, cons
     return sum_of(profile, mode, PROF_FIELD_SAMPLES, part);
 }
 
+/* TSan runs a signal's handler later, with the registers of the signal's moment. The stack may
+ * have changed by then, so there a test can ask for good stacks but cannot rule out bad ones. */
+#ifdef __SANITIZE_THREAD__
+enum { LATE_HANDLERS = 1 };
+#else
+enum { LATE_HANDLERS = 0 };
+#endif
+
 /* Some stack holds part, and every one that does holds whole. */
 static inline void check_stacks(const prof_profile *profile, const char *part, const char *whole) {
     size_t seen = 0;
     for (size_t i = 0; i < prof_profile_number(profile, PROF_FIELD_STACKS, 0, 0); i++) {
-        if (strstr(stack_text(profile, i), part)) {
-            CHECK_CONTAINS(stack_text(profile, i), whole);
+        const char *text = stack_text(profile, i);
+        if (strstr(text, part) && (!LATE_HANDLERS || strstr(text, whole))) {
+            CHECK_CONTAINS(text, whole);
             seen++;
         }
     }
-    CHECK(seen > 0, "no stack holds %s", part);
+    CHECK(seen > 0, "no stack holds %s and %s", part, whole);
+}
+
+static inline void check_no_stack(const prof_profile *profile, const char *part) {
+    for (size_t i = 0; i < prof_profile_number(profile, PROF_FIELD_STACKS, 0, 0); i++) {
+        const char *text = stack_text(profile, i);
+        CHECK(LATE_HANDLERS || !strstr(text, part), "%s holds %s", text, part);
+    }
 }
 
 static inline bool warns_of(const prof_profile *profile, const char *part) {
