@@ -4,8 +4,15 @@
 
 #include "os/clock.h"
 
+/* gcc would give the function another name if all calls had one argument. */
+#ifdef __clang__
+#define KEEP_NAME __attribute__((noinline))
+#else
+#define KEEP_NAME __attribute__((noipa))
+#endif
+
 #define BURNER(name)                                                                               \
-    __attribute__((noinline)) static void name(unsigned milliseconds) {                            \
+    KEEP_NAME static void name(unsigned milliseconds) {                                            \
         static volatile unsigned own; /* keeps the compiler from merging two of these */           \
         uint64_t end =                                                                             \
             prof_clock_value(CLOCK_THREAD_CPUTIME_ID) + milliseconds * PROF_MILLISECOND;           \
