@@ -25,6 +25,8 @@ fi
 if wanted arm64; then
     configure arm64 --host=aarch64-linux-gnu CFLAGS="-g -O2 -Werror -mbranch-protection=standard"
     build rtprof libruntime-prof-preload.so tests/hazards/plugin.so
+    # Otherwise a child of qemu can inherit the lock of GLib's slice allocator, and hang.
+    export G_SLICE=always-malloc
     run_c_tests '.' env EMULATED=1 qemu-aarch64 -cpu max,pauth-impdef=on -L /usr/aarch64-linux-gnu
 fi
 
