@@ -85,6 +85,21 @@ static inline const void *cursor_advance(reader from, const _PyInterpreterFrame 
     return anchor;
 }
 
+/* A generator that is being resumed has no caller yet, which looks like the end of the chain.
+ * From 3.12 the missing shim tells. Before, a whole chain leaves only the thread's root
+ * activation, and above it perhaps an empty one of greenlet's. */
+static inline bool cursor_is_at_root(reader from, const PyThreadState *state, cursor at) {
+#if PY_MINOR_VERSION == 11
+    const _PyCFrame *root = &state->root_cframe;
+    _PyCFrame left;
+    return at.activation == root || (read_bytes(wary(from), at.activation, &left, sizeof left) &&
+                                     !left.current_frame && left.previous == root);
+#else
+    (void)from, (void)state, (void)at;
+    return true;
+#endif
+}
+
 static inline const PyCodeObject *frame_code(const _PyInterpreterFrame *frame) {
 #if PY_MINOR_VERSION <= 12
     return frame->f_code;

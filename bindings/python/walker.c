@@ -144,7 +144,7 @@ static bool give_collector(chain *stack) {
            prof_walk_frame(walk, collection.name, 0, (const void *)address);
 }
 
-static bool follow_chain(chain *stack, cursor at) {
+static bool follow_chain(chain *stack, const PyThreadState *state, cursor at) {
     for (unsigned count = 0; at.frame && count < MOST_FRAMES; count++) {
         if (at.frame == stack->collected && !give_collector(stack))
             return false;
@@ -156,7 +156,7 @@ static bool follow_chain(chain *stack, cursor at) {
         if (anchor && !give_waiting(stack, anchor))
             return false;
     }
-    return !at.frame && !stack->waiting;
+    return !at.frame && !stack->waiting && cursor_is_at_root(stack->from, state, at);
 }
 
 static prof_walk_result walk_state(reader from, const PyThreadState *state) {
@@ -168,7 +168,7 @@ static prof_walk_result walk_state(reader from, const PyThreadState *state) {
     if (atomic_load(&collection.state) == state)
         stack.collected = atomic_load(&collection.frame);
     cursor at;
-    if (cursor_open(from, state, &at) && follow_chain(&stack, at))
+    if (cursor_open(from, state, &at) && follow_chain(&stack, state, at))
         return PROF_WALK_DONE;
     give_waiting(&stack, NULL);
     return PROF_WALK_TRUNCATED;

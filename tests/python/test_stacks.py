@@ -229,6 +229,23 @@ class Frames(binding.TestCase):
             {("Handle._run", outer.__qualname__, inner.__qualname__, numbers.__qualname__,
               "light", "spin")})
 
+    def test_a_generator_that_is_not_yet_linked_to_its_caller_is_truncated(self):
+        def unlinked():
+            """Holds still the moment at which CPython has entered a frame and not linked it."""
+            word = ctypes.sizeof(ctypes.c_void_p)
+            frame = ctypes.c_void_p.from_address(id(sys._getframe()) + 3 * word).value
+            link = ctypes.c_void_p.from_address(frame + (6 if sys.version_info < (3, 12) else 1)
+                                                * word)
+            caller, link.value = link.value, None
+            spin(0.005)
+            link.value = caller
+            yield
+
+        stacks = holding(profile_of(lambda: list(unlinked())), "spin")
+        self.assertTrue(stacks)
+        for stack in stacks:
+            self.assertIn("[truncated]", [frame.function for frame in stack.frames])
+
     def test_a_deep_stack_is_whole_across_chunks_of_the_data_stack(self):
         with runtime_prof.profiling(interval="1ms", depth=1000) as run:
             descend(600)
