@@ -38,17 +38,17 @@ static uint64_t status_number(const char *key) {
 #define UNTIL(condition)                                                                           \
     for (uint64_t limit = prof_now() + 60 * PROF_SECOND; !(condition) && prof_now() < limit;)
 
-static bool was_sampled(const char *function) {
+static uint64_t cpu_weight(const char *options, const char *function) {
     prof_profile *profile = NULL;
     uint64_t total = 0;
-    CHECK_OK(prof_profile_open(NULL, &profile));
+    CHECK_OK(prof_profile_open(options, &profile));
     prof_profile_weight(profile, PROF_CPU, function, NULL, &total);
     prof_profile_free(profile);
-    return total > 0;
+    return total;
 }
 
 /* A count of samples would not do: asking for it is work, and may get them all. */
-#define TAKE_SAMPLES(work) UNTIL(was_sampled(#work)) work(10)
+#define TAKE_SAMPLES(work) UNTIL(cpu_weight(NULL, #work)) work(10)
 
 static size_t count_files(const char *pattern) {
     glob_t found = {0};
@@ -64,13 +64,8 @@ static uint64_t stored_weight(const char *pattern, const char *function) {
     glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         char options[256];
-        prof_profile *profile = NULL;
-        uint64_t total = 0;
         snprintf(options, sizeof options, "file=%s", found.gl_pathv[i]);
-        CHECK_OK(prof_profile_open(options, &profile));
-        prof_profile_weight(profile, PROF_CPU, function, NULL, &total);
-        prof_profile_free(profile);
-        sum += total;
+        sum += cpu_weight(options, function);
     }
     globfree(&found);
     return sum;
